@@ -1,0 +1,1 @@
+"""A differential conformance suite for Cholesky implementations."""

@@ -1,0 +1,1 @@
+"""Pins, repair, audit and diagnosis for wheels that link NVIDIA libraries."""
