@@ -1,0 +1,1 @@
+"""Cases, and the inputs made from them."""

@@ -1,0 +1,1 @@
+"""The subcommands of `chol-conformance`, one module each."""

@@ -1,0 +1,56 @@
+"""What a target promises. The judge holds it to this and to nothing more."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from chol_conformance.cases.case import DTYPES, Operation, Scenario, Triangle
+
+
+class Reads(StrEnum):
+    """Which half of the input is read."""
+
+    NAMED = "named"
+    LOWER = "lower"
+    BOTH = "both"
+
+
+class Failure(StrEnum):
+    """How a matrix that is not positive definite is signalled."""
+
+    REPORTS = "reports"  # by `info` or by raising, whichever it likes
+    INFO = "info"
+    RAISES = "raises"
+    NAN = "nan"  # by NaN in that member's factor
+    UNDEFINED = "undefined"  # no promise: the behaviour is recorded, not judged
+
+
+class NonFinite(StrEnum):
+    """What is promised for NaN or Inf in the input."""
+
+    NAN_FAILS = "nan-fails"  # LAPACK: a NaN pivot is a failure; an infinite one may pass
+    FAILS = "fails"  # a pivot that is not finite is a failure
+    REJECTS = "rejects"  # the call is refused, even when they lie in the unread half
+    UNDEFINED = "undefined"
+
+
+@dataclass(frozen=True, slots=True)
+class Contract:
+    """The defaults are LAPACK's contract, with batches and a zeroed other triangle."""
+
+    dtypes: tuple[str, ...] = DTYPES
+    triangles: tuple[Triangle, ...] = tuple(Triangle)
+    operations: tuple[Operation, ...] = (Operation.FACTOR,)
+    scenarios: tuple[Scenario, ...] = (Scenario.PLAIN,)
+    batches: bool = True
+    empty_batches: bool = True
+    max_n: int | None = None
+    reads: Reads = Reads.NAMED
+    failure: Failure = Failure.REPORTS
+    non_finite: NonFinite = NonFinite.NAN_FAILS
+    zeroes_other_triangle: bool = True
+    ignores_imaginary_diagonal: bool = False
+    keeps_leading_block: bool = True  # after a failure at pivot k, the first k-1 rows are the true factor
+    fills_failure_with_nan: bool = False  # ... and the rest of the triangle is NaN
+    repeatable: bool = True  # the same call gives the same bits

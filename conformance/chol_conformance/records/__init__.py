@@ -1,0 +1,1 @@
+"""Records: what a run stores, and all that comparisons and reports read."""

@@ -1,0 +1,1 @@
+"""Targets: thin adapters around the implementations under test."""
