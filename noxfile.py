@@ -1,0 +1,58 @@
+"""The project's tasks. `scripts/nox -l` lists them."""
+
+import re
+import shutil
+import subprocess
+
+import nox
+
+nox.options.sessions = ["tests", "lint", "types"]
+nox.options.reuse_venv = "yes"
+
+CUDA_13_DRIVER = 580
+
+
+def gpu_extra() -> str | None:
+    """The extra that suits this machine's NVIDIA driver, or None where there is no driver."""
+    if not (nvidia_smi := shutil.which("nvidia-smi")):
+        return None
+    query = [nvidia_smi, "--query-gpu=driver_version", "--format=csv,noheader"]
+    driver = re.match(r"\d+", subprocess.run(query, capture_output=True, text=True, check=False).stdout)
+    if driver is None:
+        return None
+    return "cu13" if int(driver[0]) >= CUDA_13_DRIVER else "cu12"
+
+
+def install_project(session: nox.Session, *extras: str | None) -> None:
+    wanted = ",".join(filter(None, extras))
+    session.install("-e", f".[{wanted}]" if wanted else ".")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests. With `-- --require-gpu`, a missing GPU is a failure."""
+    install_project(session, "test", "wheels", "peers", gpu_extra())
+    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check all code with ruff."""
+    session.install("ruff")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def types(session: nox.Session) -> None:
+    """Check the source with mypy, strictly."""
+    install_project(session, "test", "wheels")
+    session.install("mypy")
+    session.run("mypy")
+
+
+@nox.session
+def conformance(session: nox.Session) -> None:
+    """Run the conformance suite, on the GPU too where there is one. Arguments go to `run`."""
+    install_project(session, gpu_extra())
+    session.run("chol-conformance", "run", *session.posargs)
