@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 
 from chol_conformance.cases.case import Case, Triangle, Truth
 
@@ -49,6 +50,7 @@ class Behaviour:
     info: tuple[tuple[int, int], ...] | None = None  # the first (flat member, info) pairs with info != 0
     failed_members: int = 0  # members with info != 0
     non_finite: int = 0  # NaN and Inf entries in the output
+    non_finite_members: int = 0  # members that hold any
     first_non_finite: tuple[int, int, int] | None = None  # flat member, row, column
     non_finite_digest: str | None = None  # of where they all are
 
@@ -80,6 +82,11 @@ class Result:
     runs: int = 1
     failed_runs: int = 0
 
+    @property
+    def cause(self) -> str:
+        """What a fault is grouped by: its most telling check, or else its status."""
+        return self.findings[0].check if self.findings else self.status.value
+
 
 @dataclass(frozen=True, slots=True)
 class Library:
@@ -101,6 +108,10 @@ class Environment:
     driver: str | None = None
     threads: int | None = None
     variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def cusolver(self) -> str | None:
+        return next((library.version for library in self.libraries if library.name == "cusolver"), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +135,17 @@ class Record:
     label: str = ""  # names the environment in a comparison, such as `CUDA 12.6.3`
     results: tuple[Result, ...] = ()  # sorted by case id
     timings: tuple[Timing, ...] = ()
-    shard: tuple[int, int] | None = None
-    complete: bool = True  # False after an interrupted run
+    shard: tuple[int, int] | None = None  # which of how many, counting from 1
+    complete: bool = True  # False after an interrupted run, or a merge that lacked shards
+    missing_shards: tuple[int, ...] = ()
     unavailable: str | None = None  # why the environment would not install or load
+    source: Path | None = field(default=None, compare=False)  # the file it was read from; never stored
+
+    @property
+    def gap(self) -> str | None:
+        """Why this record holds less than a whole run, if it does."""
+        if self.unavailable is not None:
+            return self.unavailable
+        if self.missing_shards:
+            return "missing shards: " + ", ".join(map(str, self.missing_shards))
+        return None if self.complete else f"the run stopped early, after {len(self.results)} of its cases"
