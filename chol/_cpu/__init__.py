@@ -1,14 +1,12 @@
 """The CPU path: chooses a method, and holds what it returns to the contract.
 
 The methods know only flat stacks and lower triangles. An upper triangle is the lower one of the transpose:
-if `A = U^H U`, then `A^T = L L^H` with `L = U^T`.
+if `A = U^H U`, then `A^T = L L^H` with `L = U^T`. Bad input shows in `info` and as NaN, never as a warning.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -22,12 +20,12 @@ Array = NDArray[Any]
 _METHODS = {"lapack": lapack, "vectorized": vectorized}
 
 # By dtype: the largest n at which `vectorized` beats one LAPACK call per matrix.
-_LARGEST_VECTORIZED = {"f": 24, "d": 16, "F": 12, "D": 10}
+_LARGEST_VECTORIZED = {"f": 20, "d": 15, "F": 20, "D": 14}
 
 
 def choose(count: int, n: int, dtype: np.dtype[Any]) -> tuple[str, str]:
     """The faster method for `count` matrices of order `n`, and why."""
-    largest = _LARGEST_VECTORIZED[np.dtype(dtype).char]
+    largest = _LARGEST_VECTORIZED[dtype.char]
     if n > largest:
         return "lapack", f"above n = {largest}, LAPACK's arithmetic outweighs the cost of calling it"
     if count < 16 * n:
@@ -35,20 +33,20 @@ def choose(count: int, n: int, dtype: np.dtype[Any]) -> tuple[str, str]:
     return "vectorized", f"{count} matrices of n <= {largest} are faster side by side than one at a time"
 
 
+@np.errstate(all="ignore")
 def factor(a: Array, dtype: np.dtype[Any], *, upper: bool, method: str) -> tuple[Array, Array]:
     """The factors of `a` and their `info`, as new arrays."""
     if a.size == 0:
         return np.zeros(a.shape, dtype), np.zeros(a.shape[:-2], np.int32)
-    with _arithmetic():
-        factors, info = _METHODS[method].factor(_lower_stack(a, upper), np.dtype(dtype))
-        _mark_failures(factors, info)
+    factors, info = _METHODS[method].factor(_lower_stack(a, upper), dtype)
+    _mark_failures(factors, info)
     factors = factors.reshape(a.shape)
     return factors.mT if upper else factors, info.reshape(a.shape[:-2])
 
 
+@np.errstate(all="ignore")
 def solve(factor: Array, b: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:
     """`x` with `A x = b`, for `b` of shape `(..., n, k)` whose batch broadcasts against the factor's."""
-    dtype = np.dtype(dtype)
     batch = np.broadcast_shapes(factor.shape[:-2], b.shape[:-2])
     b = np.broadcast_to(b, batch + b.shape[-2:])
     if b.size == 0:
@@ -61,29 +59,25 @@ def solve(factor: Array, b: Array, dtype: np.dtype[Any], *, upper: bool) -> Arra
     columns = folded.reshape(*factors.shape[:2], -1)
     # With L = U^T the factored matrix is conj(A), and conj(A) conj(x) = conj(b).
     conjugate = upper and factor.dtype.kind == "c"
-    with _arithmetic():
-        x = _substituter(*columns.shape, dtype).solve(
-            factors, columns.conj() if conjugate else columns, dtype
-        )
-        if conjugate:
-            np.conjugate(x, out=x)
-        x[_failed(factors)] = _nan(dtype)
+    x = _substituter(*columns.shape, dtype).solve(factors, columns.conj() if conjugate else columns, dtype)
+    if conjugate:
+        np.conjugate(x, out=x)
+    x[_failed(factors)] = _nan(dtype)
     return np.moveaxis(x.reshape(folded.shape), last, shared)
 
 
+@np.errstate(all="ignore")
 def inverse(factor: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:
     """The whole inverse of the factored matrix, exactly Hermitian."""
-    dtype = np.dtype(dtype)
     if factor.size == 0:
         return np.zeros(factor.shape, dtype)
     factors = _lower_stack(factor, upper)
     n = factor.shape[-1]
-    with _arithmetic():
-        inverses: Array = _substituter(len(factors), n, n // 2, dtype).inverse(factors, dtype)
-        for j in range(n):
-            inverses[:, j, j] = inverses[:, j, j].real
-            inverses[:, j, j + 1 :] = inverses[:, j + 1 :, j].conj()
-        inverses[_failed(factors)] = _nan(dtype)
+    inverses: Array = _substituter(len(factors), n, n // 2, dtype).inverse(factors, dtype)
+    for j in range(n):
+        inverses[:, j, j] = inverses[:, j, j].real
+        inverses[:, j, j + 1 :] = inverses[:, j + 1 :, j].conj()
+    inverses[_failed(factors)] = _nan(dtype)
     inverses = inverses.reshape(factor.shape)
     return inverses.mT if upper else inverses
 
@@ -94,23 +88,13 @@ def _substituter(count: int, n: int, columns: int, dtype: np.dtype[Any]) -> Modu
     return _METHODS[choose(count, n, dtype)[0]] if tiny else lapack
 
 
-@contextmanager
-def _arithmetic() -> Iterator[None]:
-    """Bad input is reported through `info` and NaN, never by a warning."""
-    with np.errstate(all="ignore"):
-        # With its default buffer, NumPy copies short rows together before it works on them.
-        # Leaving `errstate` restores the size.
-        np.setbufsize(128)
-        yield
-
-
 def _lower_stack(a: Array, upper: bool) -> Array:
     stack = a.reshape(-1, *a.shape[-2:])
     return stack.mT if upper else stack
 
 
 def _good_pivots(factors: Array) -> Array:
-    diagonals = factors.diagonal(axis1=1, axis2=2).real.T.copy()
+    diagonals = np.ascontiguousarray(factors.diagonal(0, 1, 2).real.T)
     good: Array = (diagonals > 0) & (diagonals < math.inf)
     return good
 
@@ -122,10 +106,10 @@ def _failed(factors: Array) -> Array:
 def _mark_failures(factors: Array, info: Array) -> None:
     """Move `info` to the first bad pivot, and fill the triangle with NaN from that row down."""
     good = _good_pivots(factors)
+    if np.count_nonzero(good) == good.size and not np.count_nonzero(info):
+        return
     reported = np.flatnonzero(info)
     good[info[reported] - 1, reported] = False
-    if good.all():
-        return
     failed = np.flatnonzero(~good.all(axis=0))
     info[failed] = good[:, failed].argmin(axis=0) + 1
     for row in range(info[failed].min() - 1, factors.shape[-1]):

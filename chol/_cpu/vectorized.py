@@ -7,7 +7,7 @@ operations are used, in a fixed order: a matrix gets the same bits wherever it s
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 from typing import Any
 
 import numpy as np
@@ -15,30 +15,44 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# A block should stay in the level-2 cache, yet be long enough to pay for each NumPy call.
-_BLOCK_BYTES = 1 << 19
+# A block should stay in the cache, yet be long enough to pay for each NumPy call.
+_BLOCK_BYTES = 1 << 21
 _LEAST_MEMBERS = 256
+
+# With its default buffer, NumPy copies rows of under 8192 elements together before it works on them.
+# The setting lasts until the caller's `errstate` ends.
+_UFUNC_BUFFER = 128
 
 
 def factor(a: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
-    """The factors, and an `info` of zeros: a bad pivot shows as a diagonal entry of 0, NaN or Inf."""
-    factors = np.empty(a.shape, dtype)
-    for members in _blocks(factors):
-        block = _gather(a[members], dtype)
-        for j, column in enumerate(block):
-            if j:
-                _subtract_products(column[j:], block[:j, j:], block[:j, j, None].conj())
-            pivot = np.sqrt(column[j].real)
-            _divide(column[j + 1 :], pivot)
-            column[j] = pivot
-            column[:j] = 0
-        factors[members] = block.T
-    return factors, np.zeros(len(a), np.int32)
+    """The factors, and an `info` of zeros: a bad pivot shows as a diagonal entry of 0, NaN or Inf.
+
+    The factors stay in the order they were computed in: transposing them back would cost as much again.
+    """
+    np.setbufsize(_UFUNC_BUFFER)
+    factors = np.zeros(a.shape[::-1], dtype)
+    for members in _blocks(a.shape, dtype):
+        source, block = a[members].T, factors[..., members]
+        for j in range(len(block)):
+            column = block[j, j:]
+            if j == 0:
+                column[...] = source[0]
+            else:
+                terms = np.empty((j + 1, *column.shape), dtype)
+                terms[0] = source[j, j:]
+                np.multiply(block[:j, j:], block[:j, j : j + 1].conj(), terms[1:])
+                # NumPy may reorder a sum, but never a difference.
+                np.subtract.reduce(terms, out=column)
+            column[0] = pivot = np.sqrt(column[0].real)
+            if len(column) > 1:
+                _divide(column[1:], pivot)
+    return factors.T, np.zeros(len(a), np.int32)
 
 
 def solve(factors: Array, b: Array, dtype: np.dtype[Any]) -> Array:
+    np.setbufsize(_UFUNC_BUFFER)
     x = np.empty(b.shape, dtype)
-    for members in _blocks(max(factors, x, key=np.size)):
+    for members in _blocks(max(factors.shape, b.shape), dtype):
         block, rows = _gather(factors[members], dtype), _gather(b[members].mT, dtype)
         for j, column in enumerate(block):
             _divide(rows[j], column[j].real)
@@ -52,8 +66,9 @@ def solve(factors: Array, b: Array, dtype: np.dtype[Any]) -> Array:
 
 def inverse(factors: Array, dtype: np.dtype[Any]) -> Array:
     """The inverses' lower triangles, as `Y^H Y` with `Y = L^-1`; the rest is unspecified."""
+    np.setbufsize(_UFUNC_BUFFER)
     inverses = np.empty(factors.shape, dtype)
-    for members in _blocks(inverses):
+    for members in _blocks(factors.shape, dtype):
         block = _gather(factors[members], dtype)
         y, product = np.zeros_like(block), np.zeros_like(block)
         for j, column in enumerate(block):
@@ -66,27 +81,19 @@ def inverse(factors: Array, dtype: np.dtype[Any]) -> Array:
     return inverses
 
 
-def _blocks(stack: Array) -> Iterator[slice]:
+def _blocks(shape: tuple[int, ...], dtype: np.dtype[Any]) -> list[slice]:
     """Slices of about equal length that cover the batch."""
-    count = len(stack)
-    blocks = max(1, min(stack.nbytes // _BLOCK_BYTES, count // _LEAST_MEMBERS))
+    count = shape[0]
+    blocks = max(1, min(math.prod(shape) * dtype.itemsize // _BLOCK_BYTES, count // _LEAST_MEMBERS))
     length = -(-count // blocks)
-    return (slice(start, start + length) for start in range(0, count, length))
+    return [slice(start, start + length) for start in range(0, count, length)]
 
 
 def _gather(stack: Array, dtype: np.dtype[Any]) -> Array:
     return np.array(stack.T, dtype, order="C")
 
 
-def _subtract_products(total: Array, left: Array, right: Array) -> None:
-    """`total -= left[k] * right[k]` for each k in turn. NumPy may reorder a sum, but never a difference."""
-    terms = np.empty((len(left) + 1, *total.shape), total.dtype)
-    terms[0] = total
-    np.multiply(left, right, out=terms[1:])
-    np.subtract.reduce(terms, axis=0, out=total)
-
-
 def _divide(values: Array, divisor: Array) -> None:
     """Divide in place by a real number. Complex division would multiply by a rounded reciprocal."""
     for part in (values.real, values.imag) if values.dtype.kind == "c" else (values,):
-        np.divide(part, divisor, out=part)
+        part /= divisor
