@@ -30,6 +30,10 @@ class InputError(CholError, ValueError):
     exit_code = ExitCode.USAGE
 
 
+class UnsupportedMethodError(InputError):
+    """The method asked for by name cannot take this input."""
+
+
 class InputTypeError(CholError, TypeError):
     """An argument has a type or dtype that cannot be used."""
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chol._cpu import lapack, vectorized
+from chol._plan import Plan
 
 Array = NDArray[Any]
 
@@ -23,19 +24,28 @@ _METHODS = {"lapack": lapack, "vectorized": vectorized}
 _LARGEST_VECTORIZED = {"f": 20, "d": 15, "F": 20, "D": 14}
 
 
-def choose(count: int, n: int, dtype: np.dtype[Any]) -> tuple[str, str]:
+def choose(count: int, n: int, dtype: np.dtype[Any]) -> Plan:
     """The faster method for `count` matrices of order `n`, and why."""
     largest = _LARGEST_VECTORIZED[dtype.char]
     if n > largest:
-        return "lapack", f"above n = {largest}, LAPACK's arithmetic outweighs the cost of calling it"
+        return Plan(
+            "cpu", "lapack", f"above n = {largest}, LAPACK's arithmetic outweighs the cost of calling it"
+        )
     if count < 16 * n:
-        return "lapack", f"a batch of {count} is too short to vectorize across at n = {n}"
-    return "vectorized", f"{count} matrices of n <= {largest} are faster side by side than one at a time"
+        return Plan("cpu", "lapack", f"a batch of {count} is too short to vectorize across at n = {n}")
+    return Plan(
+        "cpu", "vectorized", f"{count} matrices of n <= {largest} are faster side by side than one at a time"
+    )
 
 
 @np.errstate(all="ignore")
-def factor(a: Array, dtype: np.dtype[Any], *, upper: bool, method: str) -> tuple[Array, Array]:
-    """The factors of `a` and their `info`, as new arrays."""
+def factor(
+    a: Array, dtype: np.dtype[Any], *, upper: bool, method: str, out: Array | None = None
+) -> tuple[Array, Array]:
+    """The factors of `a` and their `info`. All of `a` is read before `out` is written."""
+    if out is not None:
+        out[...], info = factor(a, dtype, upper=upper, method=method)
+        return out, info
     if a.size == 0:
         return np.zeros(a.shape, dtype), np.zeros(a.shape[:-2], np.int32)
     factors, info = _METHODS[method].factor(_lower_stack(a, upper), dtype)
@@ -85,7 +95,7 @@ def inverse(factor: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:
 def _substituter(count: int, n: int, columns: int, dtype: np.dtype[Any]) -> ModuleType:
     """The faster method for triangular solves, which cost `n * n * columns` for each matrix."""
     tiny = n * n * columns * dtype.itemsize <= 8192
-    return _METHODS[choose(count, n, dtype)[0]] if tiny else lapack
+    return _METHODS[choose(count, n, dtype).method] if tiny else lapack
 
 
 def _lower_stack(a: Array, upper: bool) -> Array:

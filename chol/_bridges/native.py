@@ -1,0 +1,150 @@
+"""The bridges for the back ends' own arrays, on which the frameworks' bridges build."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from types import TracebackType
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chol._plan import Plan
+from chol.errors import InputError, InputTypeError, UnavailableError
+
+_DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
+
+
+class Backend(Protocol):
+    """`chol._cpu` or `chol._gpu`. Arguments have been checked, and `dtype` is the type to compute in."""
+
+    def choose(self, count: int, n: int, dtype: np.dtype[Any]) -> Plan: ...
+
+    def factor(
+        self, a: Any, dtype: np.dtype[Any], *, upper: bool, method: str, out: Any
+    ) -> tuple[Any, Any]: ...
+
+    def solve(self, factor: Any, b: Any, dtype: np.dtype[Any], *, upper: bool) -> Any: ...
+
+    def inverse(self, factor: Any, dtype: np.dtype[Any], *, upper: bool) -> Any: ...
+
+
+class Bridge:
+    """Carries the arrays of one call in and its results out. The call runs inside its `with` block."""
+
+    library: str
+    device: str
+    backend: Backend
+    index: int | None = None  # the GPU's number
+
+    @property
+    def place(self) -> str:
+        return "the CPU" if self.index is None else f"GPU {self.index}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        pass
+
+    def take(self, array: Any, name: str) -> Any:
+        """The back end's view of `array`."""
+        raise NotImplementedError
+
+    def take_out(self, out: Any) -> Any:
+        """Like `take`, for an array that will be written, which therefore must not be copied."""
+        return self.take(out, "out")
+
+    def give(self, result: Any) -> Any:
+        """A result of the back end as the caller's kind of array."""
+        return result
+
+    def check_can_wait(self) -> None:
+        """Raise if `to_host` cannot be used now."""
+
+    def to_host(self, result: Any) -> NDArray[Any]:
+        return np.asarray(result)
+
+
+class Host(Bridge):
+    """NumPy arrays, and whatever NumPy can view as one."""
+
+    library = "NumPy"
+    device = "cpu"
+
+    def __enter__(self) -> Self:
+        self.backend = _cpu_backend()
+        return self
+
+    def take(self, array: Any, name: str) -> Any:
+        if type(array) is np.ndarray:
+            return array
+        if np.ma.is_masked(array):
+            raise InputTypeError(f"`{name}` has masked entries. Give them values first, with .filled().")
+        try:
+            return np.asarray(array)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"`{name}` is not an array ({error}). Pass a rectangular one.") from None
+
+    def take_out(self, out: Any) -> Any:
+        if not isinstance(out, np.ndarray):
+            raise InputTypeError(f"`out` is a {type(out).__name__}. Pass a NumPy array.")
+        return np.asarray(out)
+
+
+class Cuda(Bridge):
+    """CuPy arrays, and other arrays on a GPU that speak DLPack. Work goes on CuPy's current stream."""
+
+    library = "CuPy"
+    device = "cuda"
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+    def __enter__(self) -> Self:
+        self.backend = self._gpu = gpu_backend()
+        self._call = self._gpu.Call(self.index, self.stream()).__enter__()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._call.__exit__(kind, error, trace)
+
+    def stream(self) -> Any:
+        """The CuPy stream to work on, or None for the current one."""
+        return None
+
+    def take(self, array: Any, name: str) -> Any:
+        return self._call.adopt(array, name)
+
+    def check_can_wait(self) -> None:
+        if self._call.capture is not None:
+            raise InputError(
+                "`cholesky` waits for the device, which a CUDA graph cannot capture. Call `cholesky_ex`."
+            )
+
+    def to_host(self, result: Any) -> NDArray[Any]:
+        return np.asarray(result.get())
+
+
+def cuda_device(array: Any) -> int | None:
+    """The GPU that an array of an unknown library is on, if any."""
+    if not hasattr(array, "__dlpack_device__"):
+        return None
+    kind, index = array.__dlpack_device__()
+    return int(index) if kind in _DLPACK_CUDA else None
+
+
+@functools.cache
+def _cpu_backend() -> Any:
+    return importlib.import_module("chol._cpu")
+
+
+@functools.cache
+def gpu_backend() -> Any:
+    from chol import cuda
+
+    # Asking also loads cuSOLVER, which has to happen before CuPy is imported.
+    if reason := cuda.why_unavailable():
+        raise UnavailableError(f"there is no GPU path: {reason}")
+    return importlib.import_module("chol._gpu")

@@ -1,0 +1,104 @@
+"""The public functions. They check arguments and own the failure policy; the back ends compute."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from chol import _arguments as arguments
+from chol._bridges import Bridge, bridge_for
+from chol._plan import Plan
+from chol.errors import NotPositiveDefiniteError
+
+
+def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> Any:
+    """Factor Hermitian positive definite matrices: `a = L L^H`, or with `upper`, `a = U^H U`.
+
+    It takes the arguments of `cholesky_ex`. On a GPU it waits for the device, to learn whether to raise.
+
+    Raises:
+        NotPositiveDefiniteError: Naming the first matrix that failed, and its pivot.
+    """
+    with bridge_for(a, "a", out, "out") as bridge:
+        bridge.check_can_wait()
+        factor, info = _factor(bridge, a, upper, out, method)
+        pivots = bridge.to_host(info)
+        if count := int(np.count_nonzero(pivots)):
+            index = np.unravel_index(np.argmax(pivots != 0), pivots.shape)
+            raise NotPositiveDefiniteError(tuple(map(int, index)), int(pivots[index]), count)
+        return bridge.give(factor) if out is None else out
+
+
+def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> tuple[Any, Any]:
+    """Factor Hermitian matrices, and report failures in `info`. On a GPU it never waits for the device.
+
+    Args:
+        a: Shape `(..., n, n)`, any strides: a NumPy, CuPy, PyTorch or JAX array. Only the named triangle is
+            read, and of the diagonal only the real part.
+        upper: Read the upper triangle and return `U` with `a = U^H U`, instead of `L` with `a = L L^H`.
+        out: Where to write the factor. It may overlap `a` in any way.
+        method: "auto", or one of `METHODS` for the array's device.
+
+    Returns:
+        The factor, whose other triangle is zero, and `info`: int32 with the batch shape, holding 0 or the
+        1-based position k of the first pivot that is not finite and positive. Then the leading (k-1) x (k-1)
+        block is the true factor and the rest of the triangle is NaN.
+    """
+    with bridge_for(a, "a", out, "out") as bridge:
+        factor, info = _factor(bridge, a, upper, out, method)
+        return bridge.give(factor) if out is None else out, bridge.give(info)
+
+
+def solve(factor: Any, b: Any, *, upper: bool = False) -> Any:
+    """Solve `a x = b`, given the Cholesky factor of `a`.
+
+    Args:
+        factor: Shape `(..., n, n)`. Only the named triangle is read. A failed factor, one with a diagonal
+            entry that is not finite and positive, gives NaN for that member alone.
+        b: One vector of shape `(n,)`, or shape `(..., n, k)` with a batch that broadcasts with the factor's.
+        upper: Whether `factor` is `U` rather than `L`.
+    """
+    with bridge_for(factor, "factor", b, "b") as bridge:
+        factor, dtype = _matrices(bridge, factor, "factor", upper)
+        b = bridge.take(b, "b")
+        dtype = np.promote_types(dtype, arguments.computed_dtype(b, "b"))
+        arguments.check_right_hand_sides(factor, b)
+        if b.ndim == 1:
+            return bridge.give(bridge.backend.solve(factor, b[:, None], dtype, upper=upper)[..., 0])
+        return bridge.give(bridge.backend.solve(factor, b, dtype, upper=upper))
+
+
+def inverse(factor: Any, *, upper: bool = False) -> Any:
+    """The whole inverse of `a`, exactly Hermitian, given its Cholesky factor as for `solve`."""
+    with bridge_for(factor, "factor") as bridge:
+        factor, dtype = _matrices(bridge, factor, "factor", upper)
+        return bridge.give(bridge.backend.inverse(factor, dtype, upper=upper))
+
+
+def plan(a: Any, *, upper: bool = False) -> Plan:
+    """The method that `method="auto"` takes for `a`, and why. It factors nothing."""
+    with bridge_for(a, "a") as bridge:
+        a, dtype = _matrices(bridge, a, "a", upper)
+        return bridge.backend.choose(math.prod(a.shape[:-2]), a.shape[-1], dtype)
+
+
+def _matrices(bridge: Bridge, array: Any, name: str, upper: bool) -> tuple[Any, np.dtype[Any]]:
+    array = bridge.take(array, name)
+    dtype = arguments.computed_dtype(array, name)
+    arguments.check_square(array, name)
+    arguments.check_upper(upper)
+    return array, dtype
+
+
+def _factor(bridge: Bridge, a: Any, upper: bool, out: Any, method: str) -> tuple[Any, Any]:
+    a, dtype = _matrices(bridge, a, "a", upper)
+    if method == "auto":
+        method = bridge.backend.choose(math.prod(a.shape[:-2]), a.shape[-1], dtype).method
+    else:
+        arguments.check_method(method, bridge.device)
+    if out is not None:
+        out = bridge.take_out(out)
+        arguments.check_out(out, a.shape, dtype)
+    return bridge.backend.factor(a, dtype, upper=upper, method=method, out=out)
