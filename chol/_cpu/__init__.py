@@ -67,9 +67,10 @@ def solve(factor: Array, b: Array, dtype: np.dtype[Any], *, upper: bool) -> Arra
     folded = np.moveaxis(b, shared, last)
     factors = _lower_stack(factor, upper)
     columns = folded.reshape(*factors.shape[:2], -1)
+    method = _substituter(len(factors), b.shape[-2], columns.shape[-1], dtype)
     # With L = U^T the factored matrix is conj(A), and conj(A) conj(x) = conj(b).
     conjugate = upper and factor.dtype.kind == "c"
-    x = _substituter(*columns.shape, dtype).solve(factors, columns.conj() if conjugate else columns, dtype)
+    x: Array = method.solve(factors, columns.conj() if conjugate else columns, dtype)
     if conjugate:
         np.conjugate(x, out=x)
     x[_failed(factors)] = _nan(dtype)

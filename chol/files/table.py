@@ -1,0 +1,161 @@
+"""Finding the matrix in a table that may also hold a title, labels and a footer."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chol.errors import InputError
+from chol.files import cells, numerals
+from chol.files.cells import Row
+from chol.files.numerals import quoted
+from chol.files.options import ReadOptions
+
+
+def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], object]) -> NDArray[Any]:
+    rows, delimiter = cells.split(lines)
+    body, labelled = _find_body(rows)
+    above = [row for row in rows if row.line < body[0].line]
+    if len(body) > 1 and len(body[0].cells) == len(body[1].cells) - 1 and _counts(body[0].cells):
+        body[0] = Row(body[0].line, ["", *body[0].cells], -1)  # column numbers with no corner cell
+    _require_rectangle(body)
+
+    if options.labels is None:
+        header, labelled = _infer_labels(body, above, labelled)
+    else:
+        labelled = options.labels in ("rows", "both")
+        header = options.labels in ("columns", "both") and len(body) > len(body[0].cells) - labelled
+    if header:
+        above.append(body.pop(0))
+    names = [row.cells[0] for row in body] if labelled else []
+    if labelled:
+        body = [row.rest() for row in body]
+
+    options.require_room(8 * len(body) * len(body[0].cells), "the table")
+    matrix = cells.values(body, options.decimal or cells.decimal_mark(body, delimiter, note))
+    _require_square(body)
+    if skipped := [row.line for row in rows if not body[0].line <= row.line <= body[-1].line]:
+        listed = ", ".join(map(str, skipped[:8])) + (", ..." if len(skipped) > 8 else "")
+        note(f"skipped as titles or labels: line{'s' * (len(skipped) > 1)} {listed}")
+    if labelled:
+        note("took the first column as row labels")
+        matrix = _in_row_order(matrix, names, above, note)
+    return matrix
+
+
+def _find_body(rows: list[Row]) -> tuple[list[Row], bool]:
+    """The rows from the first to the last that hold data, and whether most begin with a word."""
+    numeric = [row for row in rows if row.words - row.is_labelled < len(row.cells) - row.words]
+    if not numeric:
+        where = f"; line {rows[-1].line} begins {quoted(rows[-1].cells[0])}" if rows else ""
+        raise InputError(f"it has no rows of numbers{where}. Check the step that wrote it.")
+    widths = Counter(len(row.cells) for row in numeric)
+    width = max(widths, key=lambda width: (widths[width] * width, width))
+    labelled = 2 * sum(row.is_labelled for row in numeric if len(row.cells) == width) > widths[width]
+    n = width - labelled
+
+    def is_caption(row: Row, spare: bool) -> bool:
+        """`spare` says that the matrix would have enough rows without this one."""
+        if len(row.cells) == width:
+            # A word and a number above a 2 x 2 matrix are a title, but a longer row is damaged data.
+            return spare and row.words > (labelled or width > 2)
+        is_size = spare and row.cells in ([str(n)], [str(n)] * 2)
+        return is_size or (row.words > 0 and (spare or not labelled))
+
+    body = [row for row in rows if numeric[0].line <= row.line <= numeric[-1].line]
+    for end in (0, -1):
+        while len(body) > 1 and (
+            body[end].words == len(body[end].cells) or is_caption(body[end], len(body) > n)
+        ):
+            del body[end]
+    return body, labelled
+
+
+def _infer_labels(body: list[Row], above: list[Row], labelled: bool) -> tuple[bool, bool]:
+    """Whether the first row and the first column are labels, although they may look like numbers."""
+    top, side = body[0].cells, [row.cells[0] for row in body]
+    height, width = len(body), len(top)
+    if labelled:
+        if width == 2 and height == 1 and not (above and above[-1].cells[-1] == top[0]):
+            return False, False  # a word and a number are a sentence, not a matrix
+        return height == width and (not top[0] or (_counts(top[1:]) and _is_mirrored(body[1:], 1))), True
+    if height == width and body[0].is_labelled:
+        if top[1:] == side[1:] and _counts(top[1:]):
+            return True, True
+        # A symmetric matrix with a bad first entry also has the same first row as first column.
+        raise InputError(
+            f"{body[0].place(0)} " + (f"is {quoted(top[0])}, not a number" if top[0] else "is empty") + ". "
+            "Fill it in, or give --labels both if the first row and column are labels."
+        )
+    if height == width + 1 and _counts(top) and _is_mirrored(body[1:], 0):
+        return True, False
+    if height == width - 1:
+        heading = above[-1].cells if above else []
+        has_corner = len(heading) == width and not heading[0]
+        return False, has_corner or (_counts(side) and _is_mirrored(body, 1))
+    return False, False
+
+
+def _counts(labels: Sequence[str]) -> bool:
+    """Whether these are consecutive whole numbers, as programs write for labels."""
+    if not labels or not labels[0].isdecimal() or len(labels[0]) > 9:
+        return False
+    start = int(labels[0])
+    return (len(labels) > 1 or start == 0) and all(x == str(i) for i, x in enumerate(labels, start))
+
+
+def _is_mirrored(rows: list[Row], skip: int) -> bool:
+    """Whether the cells after the first `skip` are nearly symmetric, as a block cut out by chance is not."""
+    try:
+        a = np.abs(cells.values([row.rest() if skip else row for row in rows], _any_mark(rows)))
+    except InputError:
+        return False
+    return len(a) > 1 and bool(np.allclose(a, a.T, rtol=1e-2, atol=1e-4 * np.nan_to_num(a).max()))
+
+
+def _any_mark(rows: list[Row]) -> numerals.Mark:
+    return "comma" if any("," in cell for row in rows for cell in row.cells[1:]) else "point"
+
+
+def _require_rectangle(body: list[Row]) -> None:
+    usual = Counter(len(row.cells) for row in body).most_common(1)[0][0]
+    model = next(row for row in body if len(row.cells) == usual)
+    for row in body:
+        if len(row.cells) != usual:
+            raise InputError(
+                f"the table is ragged: line {row.line} has {len(row.cells)} cells, but line {model.line} "
+                f"has {usual}. Give every row all its entries, zeros too."
+            )
+
+
+def _require_square(body: list[Row]) -> None:
+    height, width = len(body), len(body[0].cells)
+    if height == width:
+        return
+    if width == 2 * height > 2:
+        hint = "If commas are also its decimal marks, save it with semicolons between the cells."
+    elif abs(height - width) == 1:
+        hint = "Remove any totals, or give --labels if the first row or column holds labels."
+    else:
+        hint = "Check that it holds one whole matrix and nothing else."
+    raise InputError(
+        f"the table is not square: lines {body[0].line} to {body[-1].line} hold {height} x {width} numbers. "
+        + hint
+    )
+
+
+def _in_row_order(
+    matrix: NDArray[Any], names: list[str], above: list[Row], note: Callable[[str], object]
+) -> NDArray[Any]:
+    """The matrix with its columns sorted as its rows are, if a heading has the row labels in another order."""
+    wanted = [name.casefold() for name in names]
+    for row in reversed(above):
+        heading = [cell.casefold() for cell in row.cells[-len(wanted) :]]
+        if heading != wanted and sorted(heading) == sorted(set(wanted)) and len(heading) == len(wanted):
+            note(f"put the columns that line {row.line} names in the order of the rows")
+            return matrix[:, [heading.index(name) for name in wanted]]
+    return matrix
