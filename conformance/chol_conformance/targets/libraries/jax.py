@@ -1,0 +1,80 @@
+"""JAX. Its arrays have no strides, so most layouts are unsupported, which also bounds its compiling."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import replace
+
+import jax
+import jax.scipy.linalg
+import numpy as np
+
+from chol.errors import UnavailableError
+from chol_conformance.cases.layouts import GUARD
+from chol_conformance.exchange import Array, Operand
+from chol_conformance.targets.adapter import (
+    Adapter,
+    Answer,
+    Arrays,
+    Native,
+    UnsupportedError,
+    require_native_byte_order,
+)
+from chol_conformance.targets.target import Device, Target
+
+_NO_VIEWS = "its arrays are always row-major and fill their buffer"
+
+
+class JaxArrays(Arrays):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        jax.config.update("jax_enable_x64", True)
+        try:
+            self._device = jax.devices(device.value)[0]
+        except RuntimeError as error:
+            raise UnavailableError(f"JAX cannot use the GPU; install its CUDA plugin ({error})") from None
+
+    def upload(self, host: Array) -> Native:
+        require_native_byte_order(host)
+        return jax.device_put(host.copy(), self._device)  # on the CPU it may keep the memory that it is given
+
+    def window(self, flat: Native, operand: Operand) -> Native:
+        raise UnsupportedError(_NO_VIEWS)
+
+    def place(self, operand: Operand) -> tuple[Native, Native]:
+        view = operand.view()
+        if operand.offset != GUARD or not view.flags.c_contiguous:
+            raise UnsupportedError(_NO_VIEWS)
+        array = self.upload(view)
+        return array, array
+
+    def read_back(self, memory: Native, operand: Operand) -> Array:
+        now = replace(operand, buffer=operand.buffer.copy(), writeable=True)
+        now.view()[...] = memory
+        return now.buffer
+
+    def download(self, array: Native) -> Array:
+        return np.array(array)
+
+    def wait(self, array: Native) -> None:
+        jax.block_until_ready(array)
+
+
+class JaxAdapter(Adapter):
+    def __init__(self, target: Target) -> None:
+        if target.device is Device.CPU:
+            jax.config.update("jax_platforms", "cpu")
+        super().__init__(target, JaxArrays(target.device))
+        self._options = {"symmetrize_input": False} if target.option == "unsymmetrized" else {}
+        if not self._options.keys() <= inspect.signature(jax.numpy.linalg.cholesky).parameters.keys():
+            raise UnavailableError(f"JAX {jax.__version__} has no symmetrize_input")
+
+    def factor(self, a: Native, upper: bool) -> Answer:
+        return Answer(jax.numpy.linalg.cholesky(a, upper=upper, **self._options))
+
+    def solve(self, factor: Native, b: Native, upper: bool) -> Answer:
+        return Answer(jax.scipy.linalg.cho_solve((factor, not upper), b))
+
+
+arrays = JaxArrays
+adapt = JaxAdapter

@@ -1,0 +1,58 @@
+"""NumPy: its arrays express every layout."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+from dataclasses import replace
+
+import numpy as np
+
+from chol_conformance.cases.case import Triangle
+from chol_conformance.exchange import Array, Operand
+from chol_conformance.targets.adapter import Adapter, Answer, Arrays
+from chol_conformance.targets.target import Target
+
+# BLAS kernels may round differently at another alignment, which must not pass for a change on a repeat.
+_ALIGNMENT = 64
+_PROT_NONE = 0
+
+
+class NumpyArrays(Arrays):
+    def upload(self, host: Array) -> Array:
+        memory = np.empty(host.nbytes + _ALIGNMENT, np.uint8)
+        return _copy_into(memory, -memory.ctypes.data % _ALIGNMENT, host)
+
+    def upload_at_edge(self, host: Array) -> Array:
+        edge = (host.nbytes // mmap.PAGESIZE + 1) * mmap.PAGESIZE
+        memory = np.frombuffer(mmap.mmap(-1, edge + mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
+        last_page = ctypes.c_void_p(memory.ctypes.data + edge)
+        if ctypes.CDLL(None).mprotect(last_page, ctypes.c_size_t(mmap.PAGESIZE), _PROT_NONE):
+            raise OSError("mprotect refused to set up a guard page")
+        return _copy_into(memory, edge - host.nbytes, host)
+
+    def window(self, flat: Array, operand: Operand) -> Array:
+        return replace(operand, buffer=flat).view()
+
+    def download(self, array: Array) -> Array:
+        return np.array(array)
+
+
+def _copy_into(memory: Array, start: int, host: Array) -> Array:
+    copy: Array = np.ndarray(host.shape, host.dtype, memory, start)
+    copy[...] = host
+    return copy
+
+
+class NumpyAdapter(Adapter):
+    def factor(self, a: Array, upper: bool) -> Answer:
+        return Answer(np.linalg.cholesky(a, upper=True) if upper else np.linalg.cholesky(a))
+
+
+arrays = NumpyArrays
+
+
+def adapt(target: Target) -> Adapter:
+    if np.__version__.startswith("1."):  # `upper` came with NumPy 2
+        target = target.promising(triangles=(Triangle.LOWER,))
+    return NumpyAdapter(target, NumpyArrays())

@@ -1,0 +1,21 @@
+"""Keeping this machine's paths out of what a worker reports, since records are made to be shared."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+_ABSOLUTE = re.compile(r"""(?:file://|(?<![\w.~/)\]*]))/[^\s/'"`:,;()\[\]<>|=][^\s'"`:,;()\[\]<>|]*""")
+_QUOTED = re.compile(r"""(?<=['"`])/[^'"`\n:]*/[^'"`\n:]*(?=['"`])""")  # may hold spaces
+
+
+def relative(path: str) -> str:
+    """The part below site-packages, or else the last name alone."""
+    _, found, below = path.replace("/dist-packages/", "/site-packages/").rpartition("/site-packages/")
+    return below if found else Path(path).name
+
+
+def without_absolute_paths(text: str) -> str:
+    for pattern in (_QUOTED, _ABSOLUTE):
+        text = pattern.sub(lambda match: relative(match[0]), text)
+    return text

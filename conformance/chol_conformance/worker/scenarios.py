@@ -1,0 +1,113 @@
+"""Carrying out a case in the worker: one function per scenario, from a call to its replies."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from chol_conformance.cases.case import Case, Scenario
+from chol_conformance.exchange import Call, Mishap, Outcome, Reply, Variant
+from chol_conformance.targets.adapter import Adapter, Arrays, StreamedArrays, UnsupportedError
+from chol_conformance.worker.staging import Stage, decoy
+
+_ROUNDS = 6
+
+
+def perform(adapter: Adapter, case: Case, calls: Sequence[Call]) -> Outcome:
+    """A reply for each call, in order, then any further results of the same calls."""
+    scenario = _SCENARIOS.get(case.scenario, _alone)
+    try:
+        accepted = [Call(call.variant, adapter.accept(case, call.operands)) for call in calls]
+        replies = [scenario(adapter, case, call) for call in accepted]
+        if case.scenario is Scenario.THREADS:
+            replies += _in_threads(adapter, case, accepted[0])
+    except UnsupportedError as refusal:
+        return Outcome(mishap=Mishap.UNSUPPORTED, detail=str(refusal))
+    return Outcome(tuple(replies))
+
+
+def is_healthy(adapter: Adapter, witness: tuple[Case, Call] | None) -> bool:
+    """Whether a call that worked before still works. A broken CUDA context raises at the first copy."""
+    adapter.arrays.download(adapter.arrays.upload(np.ones(1, np.float32)))
+    return witness is None or perform(adapter, witness[0], [witness[1]]).replies[0].raised is None
+
+
+def _alone(adapter: Adapter, case: Case, call: Call) -> Reply:
+    stage = Stage(adapter, case, call.operands)
+    with adapter.arrays.dirty_memory():
+        answer = stage.attempt()
+    return stage.reply(call.variant, answer)
+
+
+def _behind_late_input(adapter: Adapter, case: Case, call: Call) -> Reply:
+    """Work that strays from the caller's stream runs before the input arrives, and factors the decoy."""
+    arrays = _streamed(adapter)
+    with arrays.own_stream(0):
+        stage, deliver = _warmed_up(adapter, case, call)
+        arrays.delay()
+        deliver()
+        return stage.reply(call.variant, stage.attempt())
+
+
+def _replayed(adapter: Adapter, case: Case, call: Call) -> Reply:
+    """Work that the graph leaves out, or a decision made on the host, keeps the decoy's result."""
+    arrays = _streamed(adapter)
+    with arrays.own_stream(0):
+        stage, deliver = _warmed_up(adapter, case, call)
+        try:
+            answer, replay = arrays.capture(stage.call)
+        except UnsupportedError:
+            raise
+        except Exception as error:
+            return stage.reply(call.variant, stage.describe(error))
+        replay()
+        deliver()
+        replay()
+        return stage.reply(call.variant, answer)
+
+
+def _warmed_up(adapter: Adapter, case: Case, call: Call) -> tuple[Stage, Callable[[], None]]:
+    """A stage that has run once on a decoy, and the function that enqueues the copy of the true input."""
+    stage = Stage(adapter, case, call.operands, start=tuple(map(decoy, call.operands)))
+    sources = [adapter.arrays.upload(operand.buffer) for operand in call.operands]
+    stage.attempt()
+    adapter.arrays.wait(stage.buffers[0])
+
+    def deliver() -> None:
+        for buffer, source in zip(stage.buffers, sources, strict=True):
+            buffer[...] = source
+
+    return stage, deliver
+
+
+def _in_threads(adapter: Adapter, case: Case, call: Call) -> list[Reply]:
+    """The threads take turns with the input and a decoy, so that state which they share mixes the two."""
+    inputs = (call.operands, tuple(map(decoy, call.operands)))
+    barrier = threading.Barrier(Arrays.STREAMS)
+
+    def work(thread: int) -> list[Reply]:
+        with adapter.arrays.own_stream(thread):
+            try:
+                stages = [Stage(adapter, case, inputs[(thread + turn) % 2]) for turn in range(_ROUNDS)]
+            finally:
+                barrier.wait()
+            answers = [stage.attempt() for stage in stages]
+            replies = [
+                stage.reply(Variant.REPEAT, answer) for stage, answer in zip(stages, answers, strict=True)
+            ]
+            return replies[thread % 2 :: 2]
+
+    with ThreadPoolExecutor(Arrays.STREAMS) as pool:
+        return [reply for replies in pool.map(work, range(Arrays.STREAMS)) for reply in replies]
+
+
+def _streamed(adapter: Adapter) -> StreamedArrays:
+    if not isinstance(adapter.arrays, StreamedArrays):
+        raise UnsupportedError("its arrays have no CUDA streams to choose from")
+    return adapter.arrays
+
+
+_SCENARIOS = {Scenario.STREAM: _behind_late_input, Scenario.GRAPH: _replayed}

@@ -1,0 +1,126 @@
+"""One call's operands in the target's own arrays, and what the call did to them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from chol.errors import CholError
+from chol_conformance.cases.case import Case, Operation, Scenario
+from chol_conformance.exchange import Array, Operand, Raised, Reply, Variant
+from chol_conformance.targets.adapter import (
+    GUARD_BYTE,
+    Adapter,
+    Answer,
+    Native,
+    UnsupportedError,
+    require_distinct_elements,
+)
+
+
+class Stage:
+    """Operands uploaded with their gaps and guards. `start` says what the memory holds at first."""
+
+    def __init__(
+        self,
+        adapter: Adapter,
+        case: Case,
+        operands: tuple[Operand, ...],
+        start: tuple[Operand, ...] | None = None,
+    ) -> None:
+        self._adapter = adapter
+        self._case = case
+        self._out: Operand | None = None
+        if case.scenario in (Scenario.IN_PLACE, Scenario.OVERLAP):
+            self._out = _aliased_output(case, operands[0])
+            operands = (replace(operands[0], buffer=self._out.buffer),)
+        self._operands = operands
+        self.buffers, self._views = zip(*map(adapter.arrays.place, start or operands), strict=True)
+
+    def call(self) -> Answer:
+        adapter, upper, first = self._adapter, self._case.upper, self._views[0]
+        if self._case.operation is Operation.SOLVE:
+            return adapter.solve(first, self._views[1], upper)
+        if self._case.operation is Operation.INVERSE:
+            return adapter.inverse(first, upper)
+        if self._out is None:
+            return adapter.factor(first, upper)
+        in_place = self._case.scenario is Scenario.IN_PLACE
+        out = first if in_place else adapter.arrays.window(self.buffers[0], self._out)
+        return adapter.factor_into(first, upper, out)
+
+    def attempt(self) -> Answer | Raised:
+        try:
+            return self.call()
+        except UnsupportedError:
+            raise
+        except Exception as error:
+            return self.describe(error)
+
+    def describe(self, error: Exception) -> Raised:
+        return Raised(type(error).__name__, str(error), self._adapter.says_not_positive_definite(error))
+
+    def reply(self, variant: Variant, answer: Answer | Raised) -> Reply:
+        """Fetch the answer first, so that nothing but the target's own ordering makes it ready."""
+        if isinstance(answer, Raised):
+            return Reply(variant, None, None, answer, *self._changes())
+        output = self._fetch(answer.output, "result")
+        info = None if answer.info is None else self._fetch(answer.info, "info")
+        overrun = any((self._adapter.arrays.download(guard) != GUARD_BYTE).any() for guard in answer.guards)
+        input_changed, surroundings_changed = self._changes()
+        return Reply(variant, output, info, None, input_changed, surroundings_changed or overrun)
+
+    def _fetch(self, array: Native, what: str) -> Array:
+        host = None if array is None else self._adapter.arrays.download(array)
+        if host is None or host.dtype.kind not in "biufc":
+            raise CholError(
+                f"its {what} is {type(array).__name__}, not an array of numbers. "
+                "A target returns its result, or (result, info)."
+            )
+        return host
+
+    def _changes(self) -> tuple[bool, bool]:
+        """Whether the operands' elements, and the memory around them, have other bits than were sent."""
+        inside = outside = False
+        for operand, buffer in zip(self._operands, self.buffers, strict=True):
+            differs = _words(self._adapter.arrays.read_back(buffer, operand)) != _words(operand.buffer)
+            if not differs.any():
+                continue
+            changed = differs.reshape(operand.buffer.size, -1).any(axis=1)
+            elements = _window_on(changed, operand)
+            inside |= bool(elements.any())
+            elements[...] = False
+            if self._out is not None:
+                _window_on(changed, self._out)[...] = False
+            outside |= bool(changed.any())
+        may_overwrite = self._out is not None or self._adapter.overwrites_input(self._case)
+        return inside and not may_overwrite, outside
+
+
+def decoy(operand: Operand) -> Operand:
+    """The same layout holding 9 I, which is valid for every operation and gives another result."""
+    other = replace(operand, buffer=operand.buffer.copy())
+    window = _window_on(other.buffer, operand)
+    window[...] = 9 * np.eye(*window.shape[-2:])
+    return other
+
+
+def _aliased_output(case: Case, a: Operand) -> Operand:
+    """Where the factor goes: onto `a`, or one row and one column further on in a longer buffer."""
+    if case.operation is not Operation.FACTOR:
+        raise UnsupportedError("only a factorization takes an output array")
+    require_distinct_elements(a)
+    if case.scenario is Scenario.IN_PLACE:
+        return a
+    shift = abs(a.strides[-2]) + abs(a.strides[-1])
+    longer = np.concatenate([a.buffer, np.full(shift, np.nan, a.buffer.dtype)], dtype=a.buffer.dtype)
+    return replace(a, buffer=longer, offset=a.offset + shift)
+
+
+def _window_on(buffer: Array, operand: Operand) -> Array:
+    return replace(operand, buffer=buffer, writeable=True).view()
+
+
+def _words(buffer: Array) -> Array:
+    return buffer.view(np.uint32)
