@@ -10,6 +10,8 @@ nox.options.sessions = ["tests", "lint", "types"]
 nox.options.reuse_venv = "yes"
 
 CUDA_13_DRIVER = 580
+CUDA_RELEASES = ["12.6.3", "12.9.1", "13.0.2", "13.5.1"]
+RECORDS = "chol-releases"
 
 
 def gpu_extra() -> str | None:
@@ -56,3 +58,18 @@ def conformance(session: nox.Session) -> None:
     """Run the conformance suite, on the GPU too where there is one. Arguments go to `run`."""
     install_project(session, gpu_extra())
     session.run("chol-conformance", "run", *session.posargs)
+
+
+@nox.session
+@nox.parametrize("cuda", CUDA_RELEASES, ids=CUDA_RELEASES)
+def cusolver(session: nox.Session, cuda: str) -> None:
+    """Record chol and bare cuSOLVER on one CUDA release. It needs a GPU. Arguments go to `matrix`."""
+    install_project(session, gpu_extra())
+    session.run("chol-conformance", "matrix", "--cuda", cuda, "-o", f"{RECORDS}/{cuda}", *session.posargs)
+
+
+@nox.session
+def report(session: nox.Session) -> None:
+    """Compare what the `cusolver` sessions recorded. With `-- --baselines`, the shipped records."""
+    install_project(session)
+    session.run("chol-conformance", "compare", "-o", f"{RECORDS}/report", *(session.posargs or [RECORDS]))
