@@ -1,0 +1,60 @@
+"""How many times faster than the usual library chol sets out to be. The shapes are the default benchmark."""
+
+from __future__ import annotations
+
+from chol_conformance.bench.workload import Workload
+from chol_conformance.cases.case import Operation
+
+# By (batch, n): over torch.linalg.cholesky_ex, for float32 and the lower triangle, on an H100 or H200.
+_OVER_TORCH = {
+    (1048576, 4): 25.0,
+    (262144, 8): 12.0,
+    (65536, 16): 6.0,
+    (16384, 32): 5.0,
+    (4096, 64): 3.5,
+    (1024, 128): 2.0,
+    (256, 256): 1.3,
+    (64, 512): 1.15,
+    (16, 1024): 1.15,
+    (4, 2048): 2.2,
+    (8, 4096): 2.1,
+    (1, 2048): 0.95,
+    (1, 8192): 1.05,
+    (16, 8): 1.0,  # the cost of a call
+}
+
+GPU_SHAPES = tuple(_OVER_TORCH)
+CPU_SHAPES = (
+    *((100_000, 2), (100_000, 4), (10_000, 4), (10_000, 8)),
+    *((500, 4), (500, 8), (500, 16), (500, 32), (500, 64)),
+    *((1, 256), (1, 1024)),
+)
+
+
+def goal(workload: Workload, target: str, baseline: str) -> float | None:
+    """The least ratio of the baseline's time to the target's, where one is set."""
+    if workload.dtype not in ("float32", "float64"):
+        return None
+    if (target, baseline) == ("chol-cuda", "torch-cuda"):
+        return _over_torch(workload)
+    if (target, baseline, workload.operation) == ("chol", "numpy", Operation.FACTOR):
+        return _over_numpy(workload)
+    return None
+
+
+def _over_torch(workload: Workload) -> float | None:
+    if workload.operation is not Operation.FACTOR:
+        return 1.0
+    ratio = _OVER_TORCH.get((workload.batch, workload.n))
+    if ratio is None or (workload.dtype == "float32" and not workload.upper):
+        return ratio
+    return max(ratio * 2 / 3, 0.95)
+
+
+def _over_numpy(workload: Workload) -> float | None:
+    single = workload.dtype == "float32"
+    if single and workload.batch >= 10_000 and workload.n <= 8:
+        return 3.0 if workload.n <= 4 else 2.0
+    if workload.batch >= 500 or (workload.batch == 1 and workload.n >= 256):
+        return 0.9 if single else 0.7
+    return None

@@ -1,0 +1,123 @@
+"""Taking the targets through their workloads, one worker at a time so that none disturbs another."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import chol
+import chol.cuda
+from chol.errors import UnavailableError
+from chol_conformance import targets
+from chol_conformance.bench.ceilings import Ceilings, measure_ceilings
+from chol_conformance.bench.measurement import Measurement, measure
+from chol_conformance.bench.stopwatch import copies_for
+from chol_conformance.bench.workload import Workload
+from chol_conformance.cases import why_unsupported
+from chol_conformance.cases.case import Case
+from chol_conformance.contract import Contract
+from chol_conformance.records import Environment, Record, Timing
+from chol_conformance.targets import Device, Target
+from chol_conformance.worker import RequestError, Worker
+
+_TOO_LARGE = Measurement(skipped="it does not fit in memory")
+_OUT_OF_MEMORY = re.compile(r"out of (GPU )?memory|MemoryError|RESOURCE_EXHAUSTED", re.IGNORECASE)
+# Beside the inputs: two results, the answer, and the temporaries of the check.
+_WORKING_ARRAYS = 6
+
+
+@dataclass(slots=True)
+class Column:
+    """One target's measurements."""
+
+    target: str
+    measurements: dict[Workload, Measurement] = field(default_factory=dict)
+    environment: Environment | None = None
+    complete: bool = False
+
+    def median(self, workload: Workload) -> float | None:
+        measurement = self.measurements.get(workload)
+        return measurement.median if measurement and measurement.seconds else None
+
+    def record(self, label: str) -> Record:
+        timings = tuple(
+            Timing(w.call, w.batch, w.n, w.dtype, w.triangle, measurement.seconds)
+            for w, measurement in self.measurements.items()
+            if measurement.seconds
+        )
+        return Record(
+            self.target,
+            "bench",
+            chol.__version__,
+            self.environment,
+            label,
+            (),
+            timings,
+            complete=self.complete,
+        )
+
+
+@dataclass(slots=True)
+class Session:
+    """What has been measured so far, which an interrupt leaves intact."""
+
+    device: Device
+    python: Path | None
+    timeout: float
+    columns: dict[str, Column] = field(default_factory=dict)
+    ceilings: Ceilings | None = None
+    left_out: dict[str, str] = field(default_factory=dict)  # what could not run, and why
+
+    def time(self, target: Target, workloads: Iterable[Workload]) -> None:
+        try:
+            with Worker(target, self.python, timeout=self.timeout) as worker:
+                column = self.columns[target.name] = Column(target.name)
+                for workload in workloads:
+                    column.measurements[workload] = _measure(worker, workload)
+                column.environment, column.complete = worker.environment(), True
+        except UnavailableError as error:
+            self.left_out[target.name] = str(error)
+
+    def find_ceilings(self, dtypes: Sequence[str]) -> None:
+        if self.device is Device.METAL:
+            return
+        target = targets.resolve("numpy" if self.device is Device.CPU else "cupy")
+        try:
+            with Worker(target, self.python) as worker:
+                self.ceilings = worker.request(measure_ceilings, dtypes)
+        except (RequestError, UnavailableError) as error:
+            self.left_out["the ceilings"] = str(error)
+
+
+def _measure(worker: Worker, workload: Workload) -> Measurement:
+    if reason := _why_unsupported(workload, worker.contract):
+        return Measurement(skipped=reason)
+    if workload.input_bytes * (copies_for(workload.input_bytes) + _WORKING_ARRAYS) > _memory(worker.target):
+        return _TOO_LARGE
+    try:
+        return worker.request(measure, workload)
+    except RequestError as error:
+        return (
+            _TOO_LARGE if _OUT_OF_MEMORY.search(str(error)) else Measurement(fault=f"{error.mishap}: {error}")
+        )
+
+
+def _why_unsupported(workload: Workload, contract: Contract) -> str | None:
+    case = Case(
+        "bench",
+        workload.n,
+        (workload.batch,) if workload.batch > 1 else (),
+        workload.dtype,
+        workload.triangle,
+        operation=workload.operation,
+    )
+    return why_unsupported(case, contract)
+
+
+def _memory(target: Target) -> int:
+    if target.device is Device.CUDA:
+        return chol.cuda.devices()[0].memory
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -1,0 +1,189 @@
+"""Time chol beside other libraries and bare cuSOLVER, and check every result.
+
+With no options it times the shapes that chol has speed goals for, on the GPU if there is one. The first
+target is compared with PyTorch on the GPU, with NumPy on the CPU, or else with the second target.
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import track
+
+import chol.cuda
+from chol.atomic import replacing
+from chol.errors import ExitCode, InputError, NothingRanError, UnavailableError
+from chol.text import printable
+from chol_conformance import records, targets
+from chol_conformance.bench import goals, tables, threshold
+from chol_conformance.bench.session import Session
+from chol_conformance.bench.workload import Workload
+from chol_conformance.cases.case import DTYPES, Operation, Triangle
+from chol_conformance.commands import options
+from chol_conformance.commands.options import _count
+from chol_conformance.targets import Device, Target
+from chol_conformance.worker import DEFAULT_TIMEOUT
+
+_CPU_TARGETS = ("chol", "numpy", "scipy", "torch", "jax", "mlx")
+_GPU_TARGETS = (
+    "chol-cuda",
+    "torch-cuda",
+    "jax-cuda",
+    "cupy",
+    "mlx-cuda",
+    threshold.BATCHED,
+    threshold.LOOPED,
+)
+_SIZES = (4, 8, 16, 32, 64, 128)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what to time (repeat an option for more)").add_argument
+    add("--target", action="append", metavar="T", help="default: chol and each library that is installed")
+    add("--n", action="append", type=_count, metavar="N", help="matrix order, crossed with --batch")
+    add("--batch", action="append", type=_count, metavar="B", help="matrices in a call, crossed with --n")
+    add("--shape", action="append", type=_shape, metavar="BxN", help="one batch and order, such as 4096x64")
+    add("--dtype", action="append", choices=DTYPES, metavar="D", help="default: float32")
+    add("--triangle", action="append", choices=[each.value for each in Triangle], help="default: lower")
+    add("--operation", action="append", choices=[each.value for each in Operation], help="default: factor")
+    add("--columns", action="append", type=_count, metavar="K", help="right-hand sides (default: 1)")
+
+    add = parser.add_argument
+    add("--device", choices=("cpu", "cuda"), help="default: the targets' device, or the GPU if there is one")
+    add(
+        "--grid",
+        action=argparse.BooleanOptionalAction,
+        help="time looped against batched cuSOLVER (default: on a GPU, unless you choose what to time)",
+    )
+    add("--require-goals", action="store_true", help="exit 1 if chol misses a speed goal")
+    add("--python", type=options.interpreter, metavar="PATH", help="run the targets in this environment")
+    add(
+        "--timeout", type=_count, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="for each shape and target"
+    )
+    add("--label", default="", metavar="TEXT", help="the name of this run in a comparison")
+    add("-o", "--output", type=Path, default=Path("chol-bench"), metavar="DIR", help="default: %(default)s")
+
+
+def execute(args: argparse.Namespace) -> int:
+    named = [targets.resolve(name) for name in dict.fromkeys(args.target or ())]
+    device = _device(args, named)
+    shown = named or list(map(targets.resolve, _CPU_TARGETS if device is Device.CPU else _GPU_TARGETS))
+    workloads = _workloads(args, device)
+    jobs = dict.fromkeys(shown, workloads)
+    required = {target.name for target in named or shown[:1]}
+    if _wants_grid(args, device):
+        grid = [w for d in args.dtype or DTYPES[:1] for fill in Triangle for w in threshold.grid(d, fill)]
+        for target in map(targets.resolve, (threshold.BATCHED, threshold.LOOPED)):
+            jobs[target] = list(dict.fromkeys([*jobs.get(target, ()), *grid]))
+        required |= {threshold.BATCHED, threshold.LOOPED} if args.grid else set()
+    try:
+        args.output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot use {args.output} as a folder: {error.strerror}. Name another.") from None
+
+    session = Session(device, args.python, args.timeout)
+    try:
+        _measure(session, jobs, args.label, args.output)
+    finally:
+        columns = [session.columns[target.name] for target in shown if target.name in session.columns]
+        contests = list(tables.contests(columns, workloads))
+        _publish(session, contests, args.output)
+
+    if unavailable := [f"{name}: {reason}" for name, reason in session.left_out.items() if name in required]:
+        raise UnavailableError("\n".join(["could not time all that was asked for.", *unavailable]))
+    measurements = [each for column in session.columns.values() for each in column.measurements.values()]
+    if any(measurement.fault for measurement in measurements):
+        return ExitCode.FINDING
+    if not any(measurement.seconds for measurement in measurements):
+        raise NothingRanError("nothing was timed: every shape was skipped.")
+    return _judge_goals(contests) if args.require_goals else ExitCode.OK
+
+
+def _device(args: argparse.Namespace, named: Sequence[Target]) -> Device:
+    if args.device:
+        return Device(args.device)
+    if named:
+        return named[0].device
+    if reason := chol.cuda.why_unavailable():
+        print(printable(f"Timing the CPU, since there is no GPU path: {reason}"))
+        return Device.CPU
+    return Device.CUDA
+
+
+def _workloads(args: argparse.Namespace, device: Device) -> list[Workload]:
+    operations = list(map(Operation, args.operation or [Operation.FACTOR]))
+    if args.columns and Operation.SOLVE not in operations:
+        raise InputError("--columns counts the right-hand sides of a solve. Add --operation solve.")
+    shapes = list(args.shape or ())
+    if args.batch:
+        shapes += [(batch, n) for n in args.n or _SIZES for batch in args.batch]
+    elif args.n:
+        elements = 1 << (21 if device is Device.CPU else 24)
+        shapes += [(max(elements // n**2, 1), n) for n in args.n]
+    shapes = shapes or list(goals.CPU_SHAPES if device is Device.CPU else goals.GPU_SHAPES)
+    kinds = itertools.product(operations, args.dtype or DTYPES[:1], args.triangle or [Triangle.LOWER])
+    workloads = (
+        Workload(batch, n, dtype, Triangle(triangle), operation, columns)
+        for operation, dtype, triangle in kinds
+        for columns in (operation is Operation.SOLVE and args.columns) or [1]
+        for batch, n in shapes
+    )
+    return list(dict.fromkeys(workloads))
+
+
+def _wants_grid(args: argparse.Namespace, device: Device) -> bool:
+    if args.grid is not None:
+        return bool(args.grid)
+    return device is Device.CUDA and not (args.target or args.n or args.batch or args.shape or args.operation)
+
+
+def _measure(session: Session, jobs: dict[Target, list[Workload]], label: str, folder: Path) -> None:
+    console = Console(stderr=True)
+    for target, workloads in jobs.items():
+        about = escape(printable(target.name))
+        try:
+            session.time(
+                target,
+                track(workloads, about, console=console, transient=True, disable=not console.is_terminal),
+            )
+        finally:
+            column = session.columns.get(target.name)
+            if column and (record := column.record(label)).timings:
+                records.write(record, folder)
+    if session.columns:
+        session.find_ceilings(sorted({workload.dtype for each in jobs.values() for workload in each}))
+
+
+def _publish(session: Session, contests: Sequence[tables.Contest], folder: Path) -> None:
+    lines = list(map(printable, tables.report(session, contests)))
+    if contests:
+        from chol_conformance.bench.plot import write_plot
+
+        with replacing(folder / "bench.txt") as file:
+            file.write("\n".join([*lines, ""]).encode())
+        write_plot(contests, tables.setting(session), folder / "bench.png")
+        lines.append(printable(f"Records, these tables and a plot are in {folder}"))
+    print(*lines, sep="\n")
+
+
+def _judge_goals(contests: Sequence[tables.Contest]) -> ExitCode:
+    verdicts = {contest.is_met(workload) for contest in contests for workload in contest.workloads} - {None}
+    if not verdicts:
+        raise NothingRanError(
+            "--require-goals judged nothing. Goals hold for chol over numpy and chol-cuda over torch-cuda, "
+            "on the default shapes."
+        )
+    return ExitCode.OK if all(verdicts) else ExitCode.FINDING
+
+
+def _shape(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([1-9][0-9]{0,14}) ?x ?([1-9][0-9]{0,14})", text)
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a batch and an order, such as 4096x64")
+    return int(match[1]), int(match[2])
