@@ -5,10 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from chol._commands import info
+from chol._commands import factor, info
 from chol.commandline import Subcommand, dispatch
 
 SUBCOMMANDS: dict[str, Subcommand] = {
+    "factor": factor,
     "info": info,
 }
 

@@ -151,7 +151,7 @@ def _require_square(body: list[Row]) -> None:
 def _in_row_order(
     matrix: NDArray[Any], names: list[str], above: list[Row], note: Callable[[str], object]
 ) -> NDArray[Any]:
-    """The matrix with its columns sorted as its rows are, if a heading has the row labels in another order."""
+    """Sort the columns as the rows are, if a heading has the row labels in another order."""
     wanted = [name.casefold() for name in names]
     for row in reversed(above):
         heading = [cell.casefold() for cell in row.cells[-len(wanted) :]]

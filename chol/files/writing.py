@@ -39,7 +39,7 @@ _WRITERS: dict[str, Callable[[IO[bytes], NDArray[Any]], None]] = {
 
 
 def check_destination(path: Path, ndim: int) -> str:
-    """The suffix of the format that `path` asks for, if an array of `ndim` dimensions can be written there."""
+    """The suffix of the format that `path` asks for, if an array of `ndim` axes can be written there."""
     name = path.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix not in _WRITERS or name.endswith(".npz.gz"):
