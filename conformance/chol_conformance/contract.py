@@ -47,6 +47,7 @@ class Contract:
     empty_batches: bool = True
     max_n: int | None = None
     reads: Reads = Reads.NAMED
+    factor_reads: Reads = Reads.NAMED  # of the factor, in solve and inverse; BOTH needs its zeros
     failure: Failure = Failure.REPORTS
     non_finite: NonFinite = NonFinite.NAN_FAILS
     zeroes_other_triangle: bool = True

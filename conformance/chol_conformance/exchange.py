@@ -42,6 +42,7 @@ class Variant(StrEnum):
     REPEAT = "repeat"
     GARBAGE = "garbage"  # finite garbage in the unread half
     NAN = "nan"  # NaN in the unread half
+    IMAGINARY = "imaginary"  # garbage in the imaginary part of the diagonal
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,82 @@
+"""Layouts: the ways in which the same values can lie in memory."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from chol_conformance.exchange import Array, Operand
+
+GUARD = 64  # elements at each end of a buffer; a whole number of cache lines in every dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """A departure from C order. Axes count from the end for matrices, and from the start for the batch."""
+
+    order: Literal["c", "fortran", "transposed", "permuted"] = "c"
+    step: int = 1  # between neighbours along the fastest axis
+    padding: int = 0  # unused elements after each line, and lines after each matrix
+    reverse: tuple[int, ...] = ()
+    broadcast: bool = False  # the first batch axis has stride 0
+    shift: int = 0
+    rear_guard: int = GUARD
+    writeable: bool = True
+    byte_order: Literal["<", ">"] = "<"
+    batch_axes: int = 0  # the fewest with which it means anything
+
+    def place(self, values: Array, filler: float) -> Operand:
+        """Lay `values` out in a new buffer, with `filler` in every gap and guard."""
+        shape = values.shape
+        strides = self._strides(shape)
+        extent = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        offset = GUARD + self.shift
+        length = offset + (extent if values.size else 0) + self.rear_guard
+        for axis in self.reverse:
+            offset += (shape[axis] - 1) * strides[axis] if values.size else 0
+            strides[axis] = -strides[axis]
+        buffer = np.full(length, filler, values.dtype.newbyteorder(self.byte_order).str)
+        Operand(buffer, offset, shape, tuple(strides)).view()[...] = values
+        return Operand(buffer, offset, shape, tuple(strides), self.writeable)
+
+    def _strides(self, shape: tuple[int, ...]) -> list[int]:
+        *batch, rows, columns = range(len(shape))
+        fastest_first = {
+            "c": [columns, rows, *reversed(batch)],
+            "fortran": [*batch, rows, columns],
+            "transposed": [rows, columns, *reversed(batch)],
+            "permuted": [columns, rows, *batch],
+        }[self.order]
+        strides, stride = [0] * len(shape), self.step
+        for axis in fastest_first:
+            if not (self.broadcast and axis == 0):
+                strides[axis] = stride
+                stride *= max(shape[axis], 1) + (self.padding if axis in (rows, columns) else 0)
+        return strides
+
+    def distinct_members(self, batch: tuple[int, ...]) -> int:
+        """How many different matrices a batch in this layout can hold."""
+        count = math.prod(batch)
+        return count // batch[0] if self.broadcast and count else count
+
+
+LAYOUTS = {
+    "c": Layout(),
+    "fortran": Layout(order="fortran"),
+    "transposed": Layout(order="transposed", batch_axes=1),
+    "padded-rows": Layout(padding=3),
+    "padded-columns": Layout(order="transposed", padding=5),
+    "every-other": Layout(step=2),
+    "reversed-rows": Layout(reverse=(-2,)),
+    "reversed-columns": Layout(reverse=(-1,)),
+    "reversed-batch": Layout(reverse=(0,), batch_axes=1),
+    "broadcast": Layout(broadcast=True, batch_axes=1),
+    "permuted-batch": Layout(order="permuted", batch_axes=2),
+    "offset": Layout(shift=1),
+    "flush": Layout(rear_guard=0),
+    "read-only": Layout(writeable=False),
+    "byte-swapped": Layout(byte_order=">"),
+}

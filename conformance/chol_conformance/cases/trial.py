@@ -1,0 +1,146 @@
+"""From a case to the calls that a target is given, and what is known about their right answers."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from chol.errors import InputError
+from chol_conformance.cases.case import Case, Operation, Truth
+from chol_conformance.cases.draws import Draws
+from chol_conformance.cases.families import FAMILIES, Family, Order
+from chol_conformance.cases.layouts import LAYOUTS, Layout
+from chol_conformance.cases.matrices import adjoint, diagonal_of, mirrored, rough_product
+from chol_conformance.cases.support import VERY_LARGE, check_case, is_users, truth_of
+from chol_conformance.contract import Contract, NonFinite, Reads
+from chol_conformance.exchange import Array, Call, Operand, Variant
+
+_PERIOD = 1021  # a very large batch repeats this many members: a prime, so that no wrapped index finds a twin
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A case made real."""
+
+    case: Case
+    truth: Truth
+    calls: tuple[Call, ...]
+    digest: str  # of the values, whatever the layout and the contract
+    pivots: Array  # for each member in C order: the first pivot that may fail, or 0 if none may
+    sharp: bool
+
+    def members(self, operand: int = 0) -> Array:
+        """An operand of the plain call, with its batch flattened."""
+        view = self.calls[0].operands[operand].view()
+        return view.reshape(len(self.pivots), *view.shape[-2:])
+
+
+def make_trial(case: Case, contract: Contract, matrices: Mapping[str, Array] | None = None) -> Trial:
+    """Make the input of `case`. `matrices` holds users' own, as `user_cases` names them."""
+    check_case(case)
+    layout = LAYOUTS[case.layout]
+    draws = Draws(f"{case.family}/{case.n}/{case.pivot}/{case.dtype}", is_complex="complex" in case.dtype)
+    if is_users(case):
+        members = _users_members(case, matrices or {})
+        pivots, sharp = np.ones(len(members), np.int64), False
+    else:
+        family = FAMILIES[case.family]
+        members, pivots = _family_members(case, family, layout, draws)
+        sharp = family.sharp
+    others: tuple[Operand, ...] = ()
+    digest = hashlib.sha256(members.data if members.size else b"")
+    if case.operation is Operation.SOLVE:
+        b = _right_hand_sides(case, members, draws)
+        digest.update(b.tobytes())
+        others = (_layout_of_b(case).place(b, math.nan),)
+    if case.operation is not Operation.FACTOR and case.upper:
+        members = adjoint(members)
+    values = members.reshape(*case.batch, case.n, case.n)
+    plain = layout.place(values, math.nan)
+    calls = [Call(Variant.PLAIN, (plain, *others))]
+    if values.size < VERY_LARGE:
+        calls.append(Call(Variant.REPEAT, calls[0].operands))
+        spoiled = _spoiled(case, contract, values)
+        calls += [Call(variant, (operand, *others)) for variant, operand in spoiled.items()]
+    return Trial(case, truth_of(case), tuple(calls), digest.hexdigest()[:12], pivots, sharp)
+
+
+def _users_members(case: Case, matrices: Mapping[str, Array]) -> Array:
+    given = matrices.get(case.family)
+    if given is None or given.shape != (*case.batch, case.n, case.n):
+        raise InputError(f"{case.id} was made from a matrix file. Name that file with --matrix.")
+    members = given.astype(case.dtype, copy=False).reshape(math.prod(case.batch), case.n, case.n)
+    return np.ascontiguousarray(mirrored(adjoint(members) if case.upper else members))
+
+
+def _family_members(case: Case, family: Family, layout: Layout, draws: Draws) -> tuple[Array, Array]:
+    count = math.prod(case.batch)
+    distinct = layout.distinct_members(case.batch)
+    if count * case.n**2 >= VERY_LARGE:
+        distinct = min(distinct, _PERIOD)
+    pivots = _pivots(case, family, distinct)
+    members = family.make(Order(draws, distinct, case.n, case.dtype, pivots))
+    members = np.ascontiguousarray(members, case.dtype)
+    if members.size < VERY_LARGE:
+        members += 0  # the sign of a zero sum depends on the order of its terms
+    if distinct < count:
+        return np.resize(members, (count, case.n, case.n)), np.resize(pivots, count)
+    return members, pivots
+
+
+def _pivots(case: Case, family: Family, count: int) -> Array:
+    """One member alone has the defect, so that a target that raises cannot hide a miss behind a hit."""
+    pivots = np.zeros(count, np.int64)
+    if family.truth is Truth.FACTORS or not count * case.n:
+        return pivots
+    draws = Draws(f"{case.family}/{case.n}/{case.pivot}/{case.batch}/{case.dtype}/{case.triangle}")
+    if family.several:
+        pivots[:] = 1 + draws.below(case.n, count)
+        pivots[1::3] = 0
+    elif case.pivot is None:
+        pivots[:] = 1
+    else:
+        places = (0, count - 1, count - 1, int(draws.below(count)))
+        pivots[places[int(draws.below(len(places)))]] = case.pivot
+    return pivots
+
+
+def _right_hand_sides(case: Case, factors: Array, draws: Draws) -> Array:
+    """b = L L^H x for a modest x. A random b would make x so large that any residual looked small."""
+    columns = case.columns or 1
+    factors = np.nan_to_num(factors).astype(np.promote_types(case.dtype, float))
+    x = draws.entries(len(factors), case.n, columns)
+    b: Array = rough_product(factors, rough_product(adjoint(factors), x)).astype(case.dtype) + 0
+    return b.reshape(*case.batch, case.n, columns)
+
+
+def _layout_of_b(case: Case) -> Layout:
+    """An odd number of right-hand sides share the factor's layout. An even number get another."""
+    if (case.columns or 1) % 2 and not LAYOUTS[case.layout].broadcast:
+        return LAYOUTS[case.layout]
+    return LAYOUTS["transposed" if case.layout == "c" else "c"]
+
+
+def _spoiled(case: Case, contract: Contract, values: Array) -> dict[Variant, Operand]:
+    """Copies of `values` with junk wherever the contract says that the target does not look."""
+    layout, factoring = LAYOUTS[case.layout], case.operation is Operation.FACTOR
+    reads = contract.reads if factoring else contract.factor_reads
+    operands = {}
+    if reads is not Reads.BOTH and case.n > 1 and values.size:
+        read = np.tri(case.n, dtype=bool)
+        read = read.T if case.upper and reads is Reads.NAMED else read
+        garbage = (np.arange(case.n**2) % 13 * 2.5 - 16.25).reshape(read.shape).astype(values.dtype)
+        garbage *= 1 + 2j if "complex" in case.dtype else 1
+        operands[Variant.GARBAGE] = layout.place(np.where(read, values, garbage), -7.25)
+        if contract.non_finite is not NonFinite.REJECTS:
+            nan = complex(math.nan, math.nan) if "complex" in case.dtype else math.nan
+            operands[Variant.NAN] = layout.place(np.where(read, values, values.dtype.type(nan)), math.nan)
+    if factoring and contract.ignores_imaginary_diagonal and "complex" in case.dtype and values.size:
+        tilted = values.copy()
+        diagonal_of(tilted.imag)[...] = np.arange(case.n) % 5 * 3 - 7.5
+        operands[Variant.IMAGINARY] = layout.place(tilted, math.nan)
+    return operands

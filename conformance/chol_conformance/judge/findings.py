@@ -1,0 +1,84 @@
+"""The checks by name, and what examining one reply yields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+from chol_conformance.cases.case import Case
+from chol_conformance.exchange import Array
+from chol_conformance.judge.accuracy import Measure
+from chol_conformance.records.record import Finding
+
+
+class Check(StrEnum):
+    """The most telling first: a fault that breaks several checks is named for the earliest."""
+
+    EXCEPTION = "exception"
+    SHAPE = "shape"
+    DTYPE = "dtype"
+    INFO_FORM = "info-form"
+    MISSED_FAILURE = "missed-failure"
+    FALSE_FAILURE = "false-failure"
+    WRONG_PIVOT = "wrong-pivot"
+    NON_FINITE = "non-finite"
+    OTHER_TRIANGLE = "other-triangle"
+    DIAGONAL = "diagonal"
+    ACCURACY = "accuracy"
+    NEIGHBOURS = "neighbours"
+    LEADING_BLOCK = "leading-block"
+    FAILURE_FILL = "failure-fill"
+    INPUT_CHANGED = "input-changed"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    UNREAD_HALF = "unread-half"
+    IMAGINARY_DIAGONAL = "imaginary-diagonal"
+    REPEATABILITY = "repeatability"
+
+
+@dataclass(slots=True)
+class Examination:
+    """The first finding of each check on one reply, and the evidence."""
+
+    case: Case
+    findings: dict[Check, Finding] = field(default_factory=dict)
+    output: Array | None = None  # batch flattened; None if there is none, or it has the wrong form
+    info: Array | None = None
+    rows: Array | None = None  # for each member, how many leading rows of the result are promised
+    error: float | None = None  # as a fraction of its bound
+    culprit: int | None = None  # the member of the first finding
+
+    def report(self, check: Check, observed: str, expected: str) -> None:
+        self.findings.setdefault(check, Finding(check.value, observed, expected))
+
+    def report_members(
+        self, check: Check, members: Array, describe: Callable[[int], tuple[str, str]], start: int = 0
+    ) -> None:
+        """Report the first of `members`, a mask that begins at member `start`, if it holds any."""
+        if not members.any():
+            return
+        first = int(members.argmax())
+        observed, expected = describe(first)
+        if self.case.batch:
+            index = [int(i) for i in np.unravel_index(start + first, self.case.batch)]
+            more = int(members.sum()) - 1
+            observed += f" in member {index}" + (f" and {more} more" if more else "")
+        if self.culprit is None:
+            self.culprit = start + first
+        self.report(check, observed, expected)
+
+    def report_measure(self, check: Check, measure: Measure, members: Array, start: int = 0) -> None:
+        """Hold `members` to the bound. A NaN exceeds every bound."""
+        if not members.any():
+            return
+        values = np.where(members, measure.values, 0)
+        worst = float(values.max()) / measure.bound
+        self.error = max(self.error or 0.0, worst if worst < 1e300 else 1e300)
+        self.report_members(
+            check,
+            ~(values <= measure.bound),
+            lambda m: (f"{measure.formula} = {values[m]:.3g}", f"at most {measure.bound:.3g}"),
+            start,
+        )

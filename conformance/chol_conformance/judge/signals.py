@@ -1,0 +1,115 @@
+"""Success and failure: what the truth and the contract demand of each member, and what the target said."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chol_conformance.cases.case import Truth
+from chol_conformance.cases.trial import Trial
+from chol_conformance.contract import Contract, Failure, NonFinite
+from chol_conformance.exchange import Array, Raised
+from chol_conformance.judge.findings import Check, Examination
+
+
+@dataclass(frozen=True, slots=True)
+class Demands:
+    """One entry for each member. Pivots count from 1."""
+
+    earliest: Array  # it may fail from this pivot on; 0 if it must factor
+    latest: Array  # it must have failed by this pivot; 0 if it need not
+    free: Array  # the contract promises nothing for it
+    may_refuse: bool  # any exception is an answer
+
+
+def demands_of(trial: Trial, contract: Contract) -> Demands:
+    earliest = trial.pivots
+    latest = earliest * (trial.truth is Truth.FAILS)
+    if trial.truth is Truth.FACTORS:
+        return Demands(earliest, latest, earliest > 0, may_refuse=False)
+    a = trial.members()
+    free = (earliest > 0) & (contract.failure is Failure.UNDEFINED)
+    may_refuse = contract.failure is Failure.UNDEFINED
+    if not (finite := np.isfinite(a)).all():
+        # A NaN or Inf in row k of the lower triangle reaches pivot k and none before it.
+        rows = np.tril(~finite).any(axis=2)
+        tainted = rows.any(axis=1)
+        latest = np.where(tainted, rows.argmax(axis=1) + 1, latest)
+        if contract.non_finite is NonFinite.UNDEFINED:
+            free |= tainted
+        elif contract.non_finite is NonFinite.NAN_FAILS:
+            free |= np.isinf(a).any(axis=(1, 2))
+        may_refuse |= contract.non_finite is NonFinite.REJECTS or bool(free.any())
+    return Demands(earliest, np.where(free, 0, latest), free, may_refuse)
+
+
+def check_raised(found: Examination, raised: Raised, demands: Demands, contract: Contract) -> None:
+    observed = describe_raised(raised)
+    may_fail = bool(demands.earliest.any())
+    if demands.may_refuse:
+        return
+    if not raised.not_positive_definite:
+        expected = "a result, or the target's own signal of failure" if may_fail else "a result"
+        found.report(Check.EXCEPTION, observed, expected)
+    elif not may_fail:
+        found.report(Check.FALSE_FAILURE, observed, "a factor: the input is positive definite")
+    elif contract.failure in (Failure.INFO, Failure.NAN):
+        found.report(Check.EXCEPTION, observed, f"a failure signalled by {contract.failure}")
+
+
+def describe_raised(raised: Raised) -> str:
+    return f"{raised.kind}: {raised.message.strip().partition(chr(10))[0][:200]}"
+
+
+def read_info(found: Examination, info: Array | None, contract: Contract) -> None:
+    """Keep `info`, flattened, if it has the right form."""
+    batch = found.case.batch
+    expected = f"integer info of shape {batch}"
+    if info is None:
+        if contract.failure is Failure.INFO:
+            found.report(Check.INFO_FORM, "no info", expected)
+    elif info.shape not in (batch, batch or (1,)) or (info.size and info.dtype.kind not in "iu"):
+        found.report(Check.INFO_FORM, f"{info.dtype} info of shape {info.shape}", expected)
+    else:
+        found.info = info.reshape(-1).astype(np.int64)
+
+
+def check_signals(found: Examination, factor: Array, demands: Demands, contract: Contract) -> Array:
+    """Judge which members the target says have failed, and return them. Sets `found.rows`."""
+    n, earliest, latest = found.case.n, demands.earliest, demands.latest
+    info = None if contract.failure in (Failure.NAN, Failure.RAISES) else found.info
+    if contract.failure is Failure.NAN:
+        failed = np.tril(np.isnan(factor)).any(axis=(1, 2))
+    else:
+        failed = np.zeros(len(earliest), bool) if info is None else info != 0
+    failed &= ~demands.free
+    missed = ~failed & (latest > 0)
+    found.rows = np.where(failed | missed | demands.free, 0, n)
+
+    def said(m: int) -> str:
+        if info is not None:
+            return f"info = {info[m]}"
+        return "NaN" if failed[m] else "no sign of failure"
+
+    def due(m: int) -> str:
+        last = latest[m] or n
+        return f"pivot {last}" if earliest[m] == last else f"a pivot from {earliest[m]} to {last}"
+
+    def silent(m: int) -> tuple[str, str]:
+        kind = "finite" if np.isfinite(np.tril(factor[m])).all() else "non-finite"
+        return f"{said(m)}, with a {kind} factor", f"a failure at {due(m)}"
+
+    found.report_members(Check.MISSED_FAILURE, missed, silent)
+    found.report_members(
+        Check.NEIGHBOURS if earliest.any() else Check.FALSE_FAILURE,
+        failed & (earliest == 0),
+        lambda m: (said(m), "a factor: this matrix is positive definite"),
+    )
+    if info is not None and failed.any():
+        rightly = failed & (earliest > 0)
+        misplaced = rightly & ((info < earliest) | (info > np.where(latest > 0, latest, n)))
+        found.report_members(Check.WRONG_PIVOT, misplaced, lambda m: (said(m), due(m)))
+        if contract.keeps_leading_block:
+            found.rows = np.where(rightly & ~misplaced, info - 1, found.rows)
+    return np.asarray(failed)
