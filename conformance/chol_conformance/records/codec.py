@@ -87,7 +87,7 @@ def _wrong(value: Any, expected: str) -> DecodeError:
     return DecodeError(f"should be {expected}, not {reprlib.repr(value)}")
 
 
-def _scalar(kind: type, value: Any) -> Any:
+def _scalar(kind: Any, value: Any) -> Any:
     if type(value) is not kind:
         raise _wrong(value, _SCALARS[kind])
     if kind is int and abs(value) >= 2**64:

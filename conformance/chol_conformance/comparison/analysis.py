@@ -1,0 +1,204 @@
+"""Comparing records: every case is followed from column to column, and what differs is grouped by cause."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from chol.errors import ExitCode, NothingRanError
+from chol_conformance.cases.case import Case, Truth
+from chol_conformance.comparison.changes import INPUT_CHANGED, difference, fault, gave_factor
+from chol_conformance.comparison.columns import Column, by_environment, by_target
+from chol_conformance.comparison.grouping import Population, in_order
+from chol_conformance.comparison.history import Change, Group, History, Kind
+from chol_conformance.comparison.speed import Pace, SpeedChange, paces, speed_changes
+from chol_conformance.records import Record, Result, Status
+
+_Step = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """A target that has no whole run in a column."""
+
+    column: int
+    target: str
+    cause: str
+    hides: bool  # a regression could lie in it; not so before the first release that the target runs on
+
+
+@dataclass(frozen=True, slots=True)
+class Steady:
+    """A target whose verdicts are the same in every column in which it ran."""
+
+    target: str
+    columns: int
+    cases: int
+    failing: int
+    only_known_answers: bool  # its verdicts on borderline input do differ
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    columns: tuple[Column, ...]
+    across_targets: bool  # each column is a target, set against the first; otherwise against the one before
+    compared: int  # cases that ran on the same input in at least two columns
+    groups: tuple[Group, ...]
+    steady: tuple[Steady, ...]
+    gaps: tuple[Gap, ...]
+    paces: tuple[Pace, ...]
+    speed: tuple[SpeedChange, ...]
+
+    def exit_code(self, *, fail_on_behaviour: bool = False) -> ExitCode:
+        """0 only if something was compared, nothing is missing and nothing got worse."""
+        failing = (Kind.REGRESSION, Kind.BEHAVIOUR) if fail_on_behaviour else (Kind.REGRESSION,)
+        if any(group.change.kind in failing for group in self.groups):
+            return ExitCode.FINDING
+        if any(gap.hides for gap in self.gaps):
+            return ExitCode.ENVIRONMENT
+        return ExitCode.OK if self.compared or self.paces else ExitCode.NOTHING_RAN
+
+
+def compare(records: Sequence[Record], *, across_targets: bool = False) -> Comparison:
+    """Set each target against itself from one environment to the next.
+
+    With `across_targets`, or if no target has two records, set every record against the first instead.
+    """
+    columns = by_environment(records)
+    targets = [target for column in columns for target in column.records]
+    if len(targets) < 2:
+        raise NothingRanError(
+            "there is only one record, so nothing to compare. Add that of another environment or target."
+        )
+    across_targets = across_targets or len(set(targets)) == len(targets)
+    if across_targets:
+        columns = by_target(columns, records)
+    histories = _histories(columns, across_targets)
+    tally = _Tally(same_target=not across_targets)
+    for position, history in enumerate(histories):
+        tally.add(position, history)
+    timed = paces(columns, across_targets=across_targets)
+    return Comparison(
+        columns=tuple(columns),
+        across_targets=across_targets,
+        compared=len(tally.compared),
+        groups=tuple(in_order(tally.groups(histories))),
+        steady=tuple(_steady([histories[position] for position in tally.compared])),
+        gaps=tuple(_gaps(columns, across_targets)),
+        paces=tuple(timed),
+        speed=tuple(
+            change for pace in timed for change in speed_changes(pace, across_targets=across_targets)
+        ),
+    )
+
+
+def _histories(columns: Sequence[Column], across_targets: bool) -> list[History]:
+    rows: dict[tuple[str, Case], list[Result | None]] = defaultdict(lambda: [None] * len(columns))
+    for index, column in enumerate(columns):
+        for target, record in column.records.items():
+            for result in record.results:
+                rows["" if across_targets else target, result.case][index] = result
+    return [
+        History(target, case, next(filter(None, reversed(results))).truth, tuple(results))
+        for (target, case), results in rows.items()
+    ]
+
+
+class _Tally:
+    """Which histories show each change, and which could have."""
+
+    def __init__(self, *, same_target: bool) -> None:
+        self.compared: list[int] = []
+        self._same_target = same_target
+        self._hits: dict[tuple[Change, _Step | None], list[int]] = defaultdict(list)
+        self._ran: dict[_Step, list[int]] = defaultdict(list)
+        self._factored: dict[_Step, list[int]] = defaultdict(list)
+
+    def add(self, position: int, history: History) -> None:
+        comparable = False
+        for step, before, after in self._steps(history):
+            change = difference(before, after, same_target=self._same_target)
+            if change:
+                self._hits[change, step].append(position)
+            if change is not INPUT_CHANGED and after.status is not Status.UNSUPPORTED:
+                comparable = True
+                self._ran[step].append(position)
+                if gave_factor(before) and gave_factor(after):
+                    self._factored[step].append(position)
+        judged = [result for _, result in history.judged()]
+        if comparable:
+            self.compared.append(position)
+            if all(result.status.is_fault for result in judged):
+                self._hits[fault(Kind.COMMON, judged[-1]), None].append(position)
+        elif len(judged) == 1:
+            self._hits[_alone(judged[0]), None].append(position)
+
+    def _steps(self, history: History) -> Iterator[tuple[_Step, Result, Result]]:
+        """Each result with the one it is set against. A column that lacks the case is stepped over."""
+        judged = history.judged()
+        if not judged:
+            return
+        start, before = judged[0]
+        previous = before
+        for index, after in enumerate(history.results[start + 1 :], start + 1):
+            if after is None:
+                continue
+            if after.status is not Status.UNSUPPORTED:
+                yield (start, index), before, after
+                if self._same_target:
+                    start, before = index, after
+            elif previous.status is not Status.UNSUPPORTED:
+                yield (start, index), before, after
+            previous = after
+
+    def groups(self, histories: Sequence[History]) -> Iterator[Group]:
+        if not self._hits:
+            return
+        population = Population(histories)
+        for (change, step), hits in self._hits.items():
+            numerical = change.kind in (Kind.DRIFT, Kind.BITS)
+            eligible = (self._factored if numerical else self._ran)[step] if step else self.compared
+            yield population.group(change, step, hits, eligible)
+
+
+def _alone(result: Result) -> Change:
+    if result.status.is_fault:
+        change = fault(Kind.NOT_COMPARABLE, result)
+        return Change(change.kind, f"Ran only once, and failed ({change.title.lower()})", known=change.known)
+    return Change(Kind.NOT_COMPARABLE, "Ran only once, and passed")
+
+
+def _steady(compared: Sequence[History]) -> Iterator[Steady]:
+    by_target: dict[str, list[History]] = defaultdict(list)
+    for history in compared:
+        by_target[history.target].append(history)
+    for target, histories in by_target.items():
+        varying = [history for history in histories if _verdict_varies(history)]
+        held = [h for h in histories if h.truth is not Truth.BORDERLINE] if varying else histories
+        if held and all(history.truth is Truth.BORDERLINE for history in varying):
+            judged = [history.judged() for history in held]
+            columns = len({column for results in judged for column, _ in results})
+            failing = sum(results[0][1].status.is_fault for results in judged)
+            yield Steady(target, columns, len(held), failing, only_known_answers=bool(varying))
+
+
+def _verdict_varies(history: History) -> bool:
+    return len({(result.status, result.cause) for _, result in history.judged()}) > 1
+
+
+def _gaps(columns: Sequence[Column], across_targets: bool) -> Iterator[Gap]:
+    started: dict[str, None] = {}
+    for index, column in enumerate(columns):
+        ran = [target for target, record in column.records.items() if record.unavailable is None]
+        for target, record in column.records.items():
+            cause = record.gap
+            if cause is None and not record.results and not record.timings:
+                cause = "the record holds no cases"
+            if cause is not None:
+                yield Gap(index, target, cause, hides=not ran or target in ran or target in started)
+        if ran and not across_targets:
+            for target in started:
+                if target not in column.records:
+                    yield Gap(index, target, "there is no record", hides=True)
+        started |= dict.fromkeys(ran)

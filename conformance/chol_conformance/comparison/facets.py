@@ -1,0 +1,153 @@
+"""The properties by which a set of cases can be described, and the words for them.
+
+A set of cases is an integer whose bits stand for the cases, which makes intersecting and counting cheap.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chol_conformance.cases.case import DTYPES
+from chol_conformance.comparison.history import History
+
+_LONGEST_LIST = 4
+
+
+def bits(positions: Iterable[int], size: int) -> int:
+    """The set that holds `positions`, out of `size` cases."""
+    flags = bytearray(size // 8 + 1)
+    for position in positions:
+        flags[position >> 3] |= 1 << (position & 7)
+    return int.from_bytes(flags, "little")
+
+
+def log_choices(among: int, chosen: int) -> float:
+    """The bits it takes to say which `chosen` of `among` things are meant."""
+    return (math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)) / math.log(2)
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    text: str
+    cases: int
+    cost: float  # in bits: what the condition must explain to be worth stating
+
+
+class Facet:
+    """A property whose values are names."""
+
+    def __init__(
+        self, histories: Sequence[History], value: Callable[[History], Any], form: str = "{}"
+    ) -> None:
+        positions = defaultdict(list)
+        for position, history in enumerate(histories):
+            positions[value(history)].append(position)
+        positions.pop(None, None)
+        self.cases = {value: bits(positions[value], len(histories)) for value in sorted(positions)}
+        self._form = form
+
+    def values(self, cases: int) -> list[Any]:
+        return [value for value, having in self.cases.items() if having & cases]
+
+    def having(self, values: Iterable[Any]) -> int:
+        return sum(self.cases[value] for value in values)
+
+    def conditions(self, hits: int, scope: int) -> Iterator[Condition]:
+        """Ways to narrow `scope` that lose none of `hits`."""
+        seen, possible = self.values(hits), self.values(scope)
+        others = [value for value in possible if value not in seen]
+        cost = 3 + log_choices(len(possible), len(seen)) + min(len(seen), len(others))
+        if len(seen) <= max(_LONGEST_LIST, len(others) * (len(seen) <= 2 * _LONGEST_LIST)):
+            yield Condition(self.words(seen), self.having(seen), cost)
+        elif len(others) <= _LONGEST_LIST:
+            yield Condition("not " + self.words(others, "or"), ~self.having(others), cost)
+
+    def extent(self, hits: int) -> Condition:
+        """The values that `hits` take, whether or not they say anything about the cause."""
+        seen = self.values(hits)
+        return Condition(self.words(seen), self.having(seen), 0)
+
+    def words(self, values: Sequence[Any], joiner: str = "or") -> str:
+        *first, last = map(str, values)
+        return self._form.format(f"{', '.join(first)} {joiner} {last}" if first else last)
+
+
+class Targets(Facet):
+    def conditions(self, hits: int, scope: int) -> Iterator[Condition]:
+        yield self.extent(hits)
+
+
+class Triangles(Facet):
+    def words(self, values: Sequence[Any], joiner: str = "or") -> str:
+        return "both triangles" if len(values) > 1 else str(values[0])
+
+
+class Dtypes(Facet):
+    def words(self, values: Sequence[Any], joiner: str = "or") -> str:
+        classes = {DTYPES: "all dtypes", DTYPES[:2]: "real dtypes", DTYPES[2:]: "complex dtypes"}
+        ordered = tuple(sorted(values, key=DTYPES.index))
+        return classes.get(ordered) or super().words(ordered)
+
+
+class Numbers(Facet):
+    """A property whose values are ordered, and where powers of two are the edges of blocks."""
+
+    def conditions(self, hits: int, scope: int) -> Iterator[Condition]:
+        seen, possible = self.values(hits), self.values(scope)
+        if hits & ~self.having(seen):
+            return
+        each = 1 + math.log2(len(possible))
+        if len(seen) <= _LONGEST_LIST:
+            yield Condition(self.words(seen), self.having(seen), 2 + each * len(seen))
+        ends = (seen[0] > possible[0]) + (seen[-1] < possible[-1])
+        span = self._span(seen)
+        yield Condition(span.text, span.cases, 3 + each * ends)
+        for remainder in (0, 1, -1):
+            divisor = math.gcd(*(value - remainder for value in seen))
+            block = divisor & -divisor
+            if block >= 4 and len(seen) > 1:
+                cases = span.cases & self.having(v for v in self.cases if (v - remainder) % block == 0)
+                form = f"{block}k" + {0: "", 1: " + 1", -1: " - 1"}[remainder]
+                text = self.words(seen) if len(seen) <= _LONGEST_LIST else f"{span.text} of the form {form}"
+                yield Condition(text, self.having(seen) if len(seen) <= _LONGEST_LIST else cases, 6 + each)
+
+    def extent(self, hits: int) -> Condition:
+        seen = self.values(hits)
+        return super().extent(hits) if len(seen) <= _LONGEST_LIST - 1 else self._span(seen)
+
+    def _span(self, seen: Sequence[int]) -> Condition:
+        low, high = seen[0], seen[-1]
+        text = self._form.format(f"{low} to {high}" if low < high else low)
+        return Condition(text, self.having(value for value in self.cases if low <= value <= high), 0)
+
+
+class Facets:
+    """Every facet of some histories."""
+
+    def __init__(self, histories: Sequence[History]) -> None:
+        self.target = Targets(histories, lambda h: h.target)
+        operation = Facet(histories, lambda h: h.case.operation)
+        truth = Facet(histories, lambda h: h.truth, "{} input")
+        self.family = Facet(histories, lambda h: h.case.family)
+        pivot = Numbers(histories, lambda h: h.case.pivot, "pivot {}")
+        last = Facet(histories, _place_of_pivot)
+        triangle = Triangles(histories, lambda h: h.case.triangle)
+        dtype = Dtypes(histories, lambda h: h.case.dtype)
+        n = Numbers(histories, lambda h: h.case.n, "n = {}")
+        batching = Facet(histories, lambda h: "batches" if h.case.batch else "single matrices")
+        members = Numbers(histories, lambda h: math.prod(h.case.batch), "batch size {}")
+        layout = Facet(histories, lambda h: h.case.layout, "{} layout")
+        scenario = Facet(histories, lambda h: h.case.scenario, "{} call")
+
+        matrix = (operation, truth, self.family, pivot, last, triangle, dtype, n)
+        self.in_reading_order = (self.target, *matrix, batching, members, layout, scenario)
+        self.always_stated = (self.target, triangle, dtype, n)
+        self.dividing = (self.target, operation, truth, self.family, triangle, dtype, batching, scenario)
+
+
+def _place_of_pivot(history: History) -> str:
+    return "at the last pivot" if history.case.pivot == history.case.n else "defect not at the last pivot"

@@ -1,0 +1,80 @@
+"""One case followed through the columns of a report, and groups of them that share a cause."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from chol_conformance.cases.case import Case, Truth
+from chol_conformance.records import Known, Result, Status
+
+
+class Kind(Enum):
+    """What sort of thing a group is. Reports show them in this order, under these headings."""
+
+    FAILURE = "Failures"  # of a single run, as is the next
+    KNOWN = "Known faults"
+    REGRESSION = "New failures"
+    BEHAVIOUR = "Changed behaviour"
+    FIX = "Fixes"
+    COMMON = "Failing throughout"
+    DRIFT = "Accuracy drift"
+    BITS = "Changed bits"
+    SPEED = "Speed"
+    NOT_COMPARABLE = "Not comparable"
+
+
+class Flip(Enum):
+    """An input moved across the line between factoring and not."""
+
+    STOPPED = "stopped"
+    STARTED = "started"
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A cause: cases are grouped where these are equal."""
+
+    kind: Kind
+    title: str
+    flip: Flip | None = None
+    known: Known | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """What one target did with one case in each column; `None` where it has no result."""
+
+    target: str  # empty where each column is another target
+    case: Case
+    truth: Truth
+    results: tuple[Result | None, ...]
+
+    def judged(self) -> list[tuple[int, Result]]:
+        """The columns in which the case ran, each with its result."""
+        return [
+            (column, result)
+            for column, result in enumerate(self.results)
+            if result is not None and result.status is not Status.UNSUPPORTED
+        ]
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    """Conditions that describe cases of a group. Of the `among` cases that meet them, `hits` are in it."""
+
+    targets: tuple[str, ...]
+    conditions: tuple[str, ...]
+    hits: int
+    among: int
+    example: History
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """All the cases with one cause. Each of them meets at least one clause."""
+
+    change: Change
+    step: tuple[int, int] | None  # the columns before and after, if it is a difference between two
+    histories: tuple[History, ...]
+    clauses: tuple[Clause, ...]

@@ -1,0 +1,159 @@
+"""A group of cases as a row of a report: its words, its cells in the grid and its commands."""
+
+from __future__ import annotations
+
+import shlex
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
+from chol_conformance.records import Result, Status
+from chol_conformance.reports.content import Row, Scope, Statement, Tone, counted
+from chol_conformance.reports.evidence import conduct, evidence
+
+_LISTED_CASES = 40
+_TONES = {
+    Kind.FAILURE: Tone.BAD,
+    Kind.KNOWN: Tone.WARN,
+    Kind.REGRESSION: Tone.BAD,
+    Kind.BEHAVIOUR: Tone.WARN,
+    Kind.FIX: Tone.GOOD,
+    Kind.COMMON: Tone.BAD,
+    Kind.DRIFT: Tone.NOTE,
+    Kind.BITS: Tone.NOTE,
+    Kind.NOT_COMPARABLE: Tone.QUIET,
+}
+
+
+def group_row(group: Group, columns: Sequence[Column]) -> Row:
+    change, example = group.change, group.clauses[0].example
+    step = group.step
+    targets = [history.target for history in group.histories if history.target]
+    cases = sorted(group.histories, key=lambda history: (history.case.n, history.case.id, history.target))
+    return Row(
+        kind=change.kind,
+        title=change.title,
+        tone=_tone(group),
+        size=counted(len(cases), "case"),
+        scopes=tuple(map(_scope, group.clauses)),
+        targets=tuple(dict.fromkeys(targets or (column.title for column in columns))),
+        commands=tuple(_commands(example, step, columns)),
+        cells=tuple(_cell(group, index) for index in range(len(columns))) if len(columns) > 1 else (),
+        step=step,
+        when=_when(step, columns),
+        known=change.known,
+        example=f"{example.target} {example.case.id}".lstrip(),
+        evidence=tuple(evidence(example, columns)),
+        cases=tuple(f"{history.target} {history.case.id}".lstrip() for history in cases[:_LISTED_CASES]),
+        more_cases=max(0, len(cases) - _LISTED_CASES),
+    )
+
+
+def _tone(group: Group) -> Tone:
+    return Tone.BAD if group.change.flip is Flip.STOPPED else _TONES[group.change.kind]
+
+
+def _when(step: tuple[int, int] | None, columns: Sequence[Column]) -> str:
+    return f"{columns[step[0]].title} to {columns[step[1]].title}" if step else ""
+
+
+def _scope(clause: Clause) -> Scope:
+    if clause.hits < clause.among:
+        share = f"{clause.hits:,} of {clause.among:,} such cases"
+    else:
+        share = "the only such case" if clause.hits == 1 else f"all {clause.hits:,} such cases"
+    return Scope(", ".join(clause.targets), clause.conditions, share)
+
+
+def _commands(example: History, step: tuple[int, int] | None, columns: Sequence[Column]) -> Iterator[str]:
+    """The replay, and then the command that sets up both releases, where they are known ones."""
+    index = step[1] if step else example.judged()[-1][0]
+    target = example.target or columns[index].title
+    yield shlex.join(["chol-conformance", "replay", example.case.id, "--target", target])
+    if step and example.target:
+        records = [columns[side].records[target] for side in step]
+        releases = {r.environment.cuda: None for r in records if r.environment and r.environment.cuda}
+        if len(releases) == 2:
+            words = [word for release in releases for word in ("--cuda", release)]
+            words += ["--suite", records[1].suite] * (records[1].suite != "quick")
+            yield shlex.join(
+                ["chol-conformance", "matrix", *words, "--target", target, "-k", example.case.id]
+            )
+
+
+def _cell(group: Group, index: int) -> Statement:
+    """What the group's cases did in one column."""
+    kind = group.change.kind
+    results = [result for history in group.histories if (result := history.results[index])]
+    ran = [result for result in results if result.status is not Status.UNSUPPORTED]
+    if not ran:
+        return Statement("unsupported" if results else "not run")
+    if kind is Kind.BITS:
+        return _bits(group, index)
+    if kind is Kind.DRIFT and (errors := [result.error for result in ran if result.error is not None]):
+        return Statement(f"{statistics.median(errors):.2g} of bound", _changed(group, index))
+    if kind is Kind.BEHAVIOUR:
+        return _behaviour(ran, _changed(group, index))
+    failing = sum(result.status.is_fault for result in ran)
+    if not failing:
+        return Statement("pass", Tone.GOOD)
+    return Statement("fail" if failing == len(ran) else f"{failing:,} of {len(ran):,} fail", Tone.BAD)
+
+
+def _changed(group: Group, index: int) -> Tone:
+    return _tone(group) if group.step and index == group.step[1] else Tone.QUIET
+
+
+def _behaviour(results: Sequence[Result], tone: Tone) -> Statement:
+    words = Counter(conduct(result, exact=True) for result in results)
+    if len(words) > 1:
+        words = Counter(conduct(result) for result in results)
+    word, count = words.most_common(1)[0]
+    return Statement(word if count == len(results) else f"{word} in {count:,}", tone)
+
+
+def _bits(group: Group, index: int) -> Statement:
+    """Against the column before; or, between targets, against the first."""
+    differing = []
+    for history in group.histories:
+        earlier = [result for column, result in history.judged() if column < index]
+        if earlier and (result := history.results[index]) and result.output_digest:
+            differing.append(result.output_digest != earlier[-1 if history.target else 0].output_digest)
+    if not any(differing):
+        return Statement("same bits" if differing else "baseline")
+    return Statement("other bits" if all(differing) else f"{sum(differing):,} differ", Tone.NOTE)
+
+
+def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Iterator[Row]:
+    """One row for each target, step and direction, with the times of its largest change in the cells."""
+    alike = defaultdict(list)
+    for change in sorted(changes, key=lambda change: -max(change.ratio, 1 / change.ratio)):
+        alike[change.ratio < 1, change.step, change.pace.target].append(change)
+    for (faster, step, target), group in sorted(alike.items(), key=lambda item: item[0]):
+        word, tone = ("faster", Tone.GOOD) if faster else ("slower", Tone.WARN)
+        pace, call = group[0].pace, group[0].pace.call
+        target = target or columns[step[1]].title
+        lines = [
+            Scope(target, (each.pace.name,), f"{max(each.ratio, 1 / each.ratio):.2f} times {word}")
+            for each in group
+        ]
+        shape = ["--n", str(call.n), "--batch", str(call.batch), "--dtype", call.dtype]
+        yield Row(
+            kind=Kind.SPEED,
+            title=f"{word.capitalize()} on {pace.gpu}",
+            tone=tone,
+            size=counted(len(group), "shape"),
+            scopes=tuple(lines[:3]),
+            targets=(target,),
+            commands=(shlex.join(["chol-conformance", "bench", "--target", target, *shape]),),
+            cells=tuple(
+                Statement(f"{pace.median(index) * 1e3:.3g} ms", tone if index == step[1] else Tone.QUIET)
+                if index in pace.seconds
+                else Statement("not timed")
+                for index in range(len(columns))
+            ),
+            step=step,
+            when=_when(step, columns),
+            cases=tuple(map(str, lines)),
+        )

@@ -1,0 +1,172 @@
+"""The report on a run or on a comparison, from the verdict down."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from chol.errors import ExitCode
+from chol_conformance.comparison import Column, Comparison, Flip, Group, Kind, Steady, group_faults
+from chol_conformance.records import Record
+from chol_conformance.reports import tables
+from chol_conformance.reports.content import Report, Row, Statement, Tone, counted, listed
+from chol_conformance.reports.findings import group_row, speed_rows
+
+
+def run_column(records: Sequence[Record]) -> Column:
+    return Column(records[0].label if records else "", "", {record.target: record for record in records})
+
+
+def of_run(records: Sequence[Record]) -> Report:
+    """`records` are those of one run: one for each target."""
+    column = run_column(records)
+    groups = group_faults(records)
+    about = [f"{record.suite} suite" for record in records]
+    about += ["shard {} of {}".format(*record.shard) for record in records if record.shard]
+    return Report(
+        subject=", ".join(dict.fromkeys(filter(None, ["Conformance run", column.title, *about]))),
+        verdict=_run_verdict(records, groups),
+        headlines=tuple(Statement(f"{r.target}: {r.gap}", Tone.WARN) for r in records if r.gap is not None),
+        columns=(),
+        rows=tuple(group_row(group, [column]) for group in groups),
+        tally=tables.run_tally(records),
+        environments=tables.environments([column]),
+        versions=_versions([column]),
+    )
+
+
+def _run_verdict(records: Sequence[Record], groups: Sequence[Group]) -> Statement:
+    counts = tables.count(records)
+    failing, known = tables.unexpected(counts), counts["known"]
+    judged = counts["pass"] + known + failing
+    incomplete = any(record.gap is not None for record in records)
+    whom = records[0].target if len(records) == 1 else counted(len(records), "target")
+    if failing:
+        culprits = {h.target: None for g in groups if g.change.kind is Kind.FAILURE for h in g.histories}
+        words = f"{failing:,} of {counted(judged, 'case')} failed, on {listed(list(culprits))}"
+        words += f", besides {known:,} with known faults" * bool(known)
+        return Statement(words + "; the run is incomplete" * incomplete + ".", Tone.BAD)
+    if not judged:
+        return Statement("No case was judged, so there is no verdict.", Tone.WARN)
+    if incomplete:
+        return Statement(
+            f"The run is incomplete: no new failure in the {counted(judged, 'case')} that ran.", Tone.WARN
+        )
+    if known:
+        words = (
+            f"No new failure: {counts['pass']:,} passed on {whom}, and {known:,} failed with known faults."
+        )
+        return Statement(words, Tone.GOOD)
+    return Statement(f"Every case passed: {judged:,} on {whom}.", Tone.GOOD)
+
+
+def of_comparison(comparison: Comparison) -> Report:
+    columns, across = comparison.columns, comparison.across_targets
+    rows = [group_row(group, columns) for group in comparison.groups]
+    flips = [(group, row) for group, row in zip(comparison.groups, rows, strict=True) if group.change.flip]
+    return Report(
+        subject=f"Comparison of {counted(len(columns), 'target' if across else 'environment')}",
+        verdict=_verdict(comparison),
+        headlines=(*(_flip(*flip) for flip in flips), *_gaps(comparison), *_steady(comparison)),
+        columns=columns,
+        rows=(*rows, *speed_rows(comparison.speed, columns)),
+        tally=tables.comparison_tally(columns, across_targets=across),
+        environments=tables.environments(columns),
+        versions=_versions(columns),
+    )
+
+
+def _verdict(comparison: Comparison) -> Statement:
+    """What changed, the worst first. The lesser kinds are named only when there is room."""
+    first, *others = (column.title for column in comparison.columns)
+    span = f"From {first} to {others[-1]}"
+    if comparison.across_targets:
+        span = f"For {listed(others)} against {first}"
+    if not comparison.compared and not comparison.paces:
+        return Statement(f"{span}, no case ran twice on the same input, so there is no verdict.", Tone.WARN)
+
+    cases: dict[object, set[int]] = defaultdict(set)
+    for group in comparison.groups:
+        for key in filter(None, (group.change.kind, group.change.flip)):
+            cases[key].update(map(id, group.histories))
+    flipped = {group.change.title for group in comparison.groups if group.change.flip is Flip.STOPPED}
+    now = "NaN" if all("NaN" in title for title in flipped) else "no factor"
+    other_behaviour = cases[Kind.BEHAVIOUR] - cases[Flip.STOPPED]
+    counts = [
+        (
+            len(cases[Flip.STOPPED]),
+            f"that factored before gives {now} now",
+            f"that factored before give {now} now",
+        ),
+        (len(other_behaviour), "changes behaviour", "change behaviour"),
+        (len(cases[Kind.FIX]), "is fixed", "are fixed"),
+        (len(cases[Kind.COMMON]), "fails throughout", "fail throughout"),
+    ]
+    lesser = [
+        (len(cases[Kind.DRIFT]), "drifts in accuracy", "drift in accuracy"),
+        (len(cases[Kind.BITS]), "changes bits", "change bits"),
+    ]
+    counts += lesser * (sum(count > 0 for count, _, _ in counts) < 2)
+    counts.append((len(cases[Kind.NOT_COMPARABLE]), "could not be compared", "could not be compared"))
+    regressions = len(cases[Kind.REGRESSION])
+    lead = f"{counted(regressions, 'case')} newly {'fails' if regressions == 1 else 'fail'}"
+    if not regressions:
+        lead = f"none of {counted(comparison.compared, 'case')} newly fails"
+    parts = [lead] * bool(comparison.compared)
+    parts += [f"{count:,} {one if count == 1 else many}" for count, one, many in counts if count]
+    if comparison.speed or not comparison.compared:
+        parts.append(f"speed changes {counted(len(comparison.speed), 'time')}")
+    sentence = f"{span}, {listed(parts)}."
+    if any(gap.hides for gap in comparison.gaps):
+        sentence = f"Incomplete: {sentence[0].lower()}{sentence[1:]}"
+    if regressions or cases[Flip.STOPPED]:
+        return Statement(sentence, Tone.BAD)
+    clear = comparison.exit_code(fail_on_behaviour=True) is ExitCode.OK and not cases[Kind.NOT_COMPARABLE]
+    return Statement(sentence, Tone.GOOD if clear else Tone.WARN)
+
+
+def _flip(group: Group, row: Row) -> Statement:
+    families = sorted({history.case.family for history in group.histories})
+    inputs = listed(families if len(families) <= 4 else [*families[:3], f"{len(families) - 3} more families"])
+    truths = listed(sorted({history.truth.value for history in group.histories}))
+    targets = f" on {listed(row.targets)}" * bool(group.histories[0].target)
+    return Statement(
+        f"{row.title}, from {row.when}: {row.size} of {truths} input ({inputs}){targets}.", row.tone
+    )
+
+
+def _gaps(comparison: Comparison) -> Iterator[Statement]:
+    alike = defaultdict(list)
+    for gap in comparison.gaps:
+        alike[gap.column, gap.cause, gap.hides].append(gap.target)
+    for (index, cause, hides), targets in alike.items():
+        column = comparison.columns[index]
+        who = "" if set(targets) == set(column.records) else f", {listed(targets)}"
+        yield Statement(f"Not fully tested: {column.title}{who}: {cause}", Tone.WARN if hides else Tone.QUIET)
+
+
+def _steady(comparison: Comparison) -> Iterator[Statement]:
+    alike: dict[tuple[bool, bool, int], list[Steady]] = defaultdict(list)
+    for steady in comparison.steady:
+        alike[steady.failing > 0, steady.only_known_answers, steady.columns].append(steady)
+    for (failing, only_known_answers, columns), group in sorted(alike.items(), key=lambda item: item[0]):
+        everywhere = "both" if columns == 2 else f"all {columns}"
+        where = (
+            everywhere
+            if columns == len(comparison.columns)
+            else f"{columns} of the {len(comparison.columns)}"
+        )
+        cases = counted(sum(steady.cases for steady in group), "case")
+        cases += " with a known answer" if only_known_answers else " compared"
+        score = (
+            f"{sum(steady.failing for steady in group):,} of {cases} fail"
+            if failing
+            else f"{cases}, none failing"
+        )
+        who = f"environments for {listed([steady.target for steady in group])}"
+        words = f"The same verdicts on {where} {'targets' if comparison.across_targets else who}: {score}."
+        yield Statement(words, Tone.QUIET if failing else Tone.GOOD)
+
+
+def _versions(columns: Sequence[Column]) -> str:
+    return listed(sorted({record.chol_version for column in columns for record in column.records.values()}))

@@ -1,0 +1,117 @@
+"""The tables of a report: how many cases passed, and in what environments."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from chol_conformance.comparison import Column
+from chol_conformance.records import Environment, Library, Record, Status
+from chol_conformance.reports.content import Statement, Table, Tone
+
+
+def count(records: Iterable[Record]) -> Counter[str]:
+    """Results by status, with the faults that were expected under `known`."""
+    return Counter(
+        "known" if result.known and result.status.is_fault else result.status.value
+        for record in records
+        for result in record.results
+    )
+
+
+def unexpected(counts: Counter[str]) -> int:
+    return sum(counts[status] for status in Status if status.is_fault)
+
+
+def run_tally(records: Sequence[Record]) -> Table:
+    """A line for each record. The rarer statuses get a column only if they occurred."""
+    total = count(records)
+    tones = {"pass": Tone.GOOD, "fail": Tone.BAD, "known": Tone.WARN, "unsupported": Tone.QUIET}
+    tones |= {status: Tone.BAD for status in (Status.ERROR, Status.CRASH, Status.TIMEOUT) if total[status]}
+    rows = []
+    for record in records:
+        counts = count([record])
+        cells = (
+            Statement(f"{counts[key]:,}", tone if counts[key] else Tone.QUIET) for key, tone in tones.items()
+        )
+        rows.append((Statement(record.target), *cells, Statement(_under_test(record))))
+    return Table(("Target", *(key.capitalize() for key in tones), "Ran on"), tuple(rows))
+
+
+def _under_test(record: Record) -> str:
+    environment = record.environment
+    if environment is None:
+        return "did not start"
+    versions = {library.name: library.version for library in environment.libraries if library.version}
+    own = record.target.partition("-")[0]
+    words = [f"{own} {versions[own]}"] if own in versions and own != "cusolver" else []
+    if environment.cusolver:
+        words += [f"CUDA {environment.cuda}"] * bool(environment.cuda) + [f"cuSOLVER {environment.cusolver}"]
+    else:
+        words += [
+            f"{name} {version}" for name, version in versions.items() if "blas" in name or name == "mkl"
+        ][:1]
+    return ", ".join([*words, *filter(None, [environment.gpu])]) or f"Python {environment.python}"
+
+
+def comparison_tally(columns: Sequence[Column], *, across_targets: bool) -> Table:
+    """A line for each target, with its score in each column."""
+    head = tuple(column.title for column in columns)
+    if across_targets:
+        scores = (_score(record) for column in columns for record in column.records.values())
+        return Table(("", *head), ((Statement("Cases"), *scores),))
+    targets = sorted({target for column in columns for target in column.records})
+    rows = ((Statement(t), *(_score(column.records.get(t)) for column in columns)) for t in targets)
+    return Table(("Target", *head), tuple(rows))
+
+
+def _score(record: Record | None) -> Statement:
+    if record is None or record.unavailable is not None:
+        return Statement("unavailable" if record else "no record", Tone.WARN)
+    counts = count([record])
+    failing = unexpected(counts) + counts["known"]
+    words = f"{counts['pass']:,} pass" + f", {failing:,} fail" * bool(failing)
+    if not record.complete:
+        return Statement(f"{words}, incomplete", Tone.WARN)
+    if not counts["pass"] and not failing:
+        return Statement("no cases")
+    return Statement(words, Tone.BAD if failing else Tone.GOOD)
+
+
+def environments(columns: Sequence[Column]) -> Table:
+    """A line for each fact. Where a column's targets disagree, each value names its targets."""
+    facts: dict[str, list[dict[str, list[str]]]] = defaultdict(lambda: [defaultdict(list) for _ in columns])
+    for index, column in enumerate(columns):
+        for target, record in column.records.items():
+            if record.environment:
+                for name, value in _facts(record.environment):
+                    facts[name][index][value].append(target)
+    rows = []
+    for name, cells in facts.items():
+        texts = [_values(cell) for cell in cells]
+        tone = Tone.NOTE if len(set(texts) - {""}) > 1 else Tone.QUIET
+        rows.append((Statement(name), *(Statement(text, tone) for text in texts)))
+    return Table(("", *(column.title for column in columns)), tuple(rows))
+
+
+def _values(targets_by_value: dict[str, list[str]]) -> str:
+    if len(targets_by_value) == 1:
+        return next(iter(targets_by_value))
+    return "; ".join(f"{value} ({', '.join(targets)})" for value, targets in targets_by_value.items())
+
+
+def _facts(environment: Environment) -> Iterator[tuple[str, str]]:
+    libraries: dict[str, list[Library]] = defaultdict(list)
+    for library in environment.libraries:
+        libraries[library.name].append(library)
+    facts = {
+        "CUDA": environment.cuda,
+        "GPU": environment.gpu,
+        "Driver": environment.driver,
+        **{name: " and ".join(c.version or "?" for c in copies) for name, copies in libraries.items()},
+        "Python": environment.python,
+        "Platform": environment.platform,
+        "BLAS threads": environment.threads,
+        **environment.variables,
+    }
+    return ((name, str(value)) for name, value in facts.items() if value is not None)
