@@ -33,6 +33,7 @@ from chol.atomic import replacing
 from chol.errors import InputError
 from chol.text import printable
 from chol_conformance.records.record import Environment, Known, Record, Result, Status
+from chol_conformance.targets import KNOWN_FAULTS
 
 FORMAT = 1
 _LISTS = ("target", "case", "check")
@@ -88,7 +89,7 @@ def read(path: Path) -> tuple[Expectation, ...]:
 
 @functools.cache
 def _shipped() -> tuple[Expectation, ...]:
-    return read(Path(__file__).with_name("targets") / "known_faults.toml")
+    return read(KNOWN_FAULTS)
 
 
 def known_faults(target: str) -> tuple[Expectation, ...]:
@@ -136,18 +137,19 @@ def review(
                     )
 
 
-def regenerate(records: Sequence[Record], earlier: Sequence[Expectation]) -> list[Expectation]:
+def regenerate(
+    earlier: Sequence[Expectation], records: Sequence[Record], every_id: Sequence[str]
+) -> list[Expectation]:
     """The entries under which `records` hold no surprise.
 
-    Earlier entries keep their reasons and links, and whatever they say of cases that did not run.
+    `records` were marked with `earlier`, whose entries keep their reasons, their links, and whatever they
+    say of cases that did not run.
     """
-    kept = [trimmed for entry in earlier if (trimmed := _without_passes(entry, records))]
+    kept = [part for entry in earlier for part in _without_passes(entry, records, every_id)]
     added: dict[tuple[str, tuple[str, ...]], list[Result]] = defaultdict(list)
     for record in records:
-        entries = [*kept, *known_faults(record.target)]
-        entries = [entry for entry in entries if entry.applies(record.target, record.environment)]
         for result in record.results:
-            if result.status.is_fault and mark(result, entries).known is None:
+            if result.status.is_fault and result.known is None:
                 added[record.target, _checks(result)].append(result)
     return kept + [
         Expectation(_literally(result.case.id for result in results), _symptom(results[0]), (name,), checks)
@@ -197,24 +199,24 @@ def _parse(entry: dict[str, Any], place: str) -> Expectation:
     return Expectation(**fields)
 
 
-def _without_passes(entry: Expectation, records: Sequence[Record]) -> Expectation | None:
-    """Drop each pattern whose cases all passed; narrow to its faults each that has some passes."""
-    ran = [
-        result
+def _without_passes(
+    entry: Expectation, records: Sequence[Record], every_id: Sequence[str]
+) -> Iterator[Expectation]:
+    """The entry as it is if none of its cases passed; or else, for each target, its other cases."""
+    named = [case_id for case_id in every_id if entry.names_case(case_id)]
+    passed = {
+        record.target: {result.case.id for result in record.results if result.status is Status.PASS}
         for record in records
         if entry.applies(record.target, record.environment)
-        for result in record.results
-        if result.status is not Status.UNSUPPORTED
-    ]
-    faults = {result.case.id for result in ran if result.status.is_fault}
-    passes = {result.case.id for result in ran} - faults
-    patterns: list[str] = []
-    for pattern in entry.case:
-        if any(fnmatchcase(case_id, pattern) for case_id in passes):
-            patterns += _literally(sorted(case_id for case_id in faults if fnmatchcase(case_id, pattern)))
-        else:
-            patterns.append(pattern)
-    return replace(entry, case=tuple(dict.fromkeys(patterns))) if patterns else None
+    }
+    if not any(passes.intersection(named) for passes in passed.values()):
+        yield from [entry] if named else []
+        return
+    for target, passes in passed.items():
+        if others := [case_id for case_id in named if case_id not in passes]:
+            yield replace(entry, target=_literally([target]), case=_literally(others))
+    if idle := tuple(each for each in entry.target if not any(fnmatchcase(name, each) for name in passed)):
+        yield replace(entry, target=idle)
 
 
 def _checks(result: Result) -> tuple[str, ...]:

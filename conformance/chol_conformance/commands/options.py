@@ -1,0 +1,177 @@
+"""The options that `run`, `matrix` and `bisect` share, and the plan that they describe."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from chol.errors import InputError
+from chol.files import ReadOptions, describe_asymmetry, read_matrix
+from chol.text import printable
+from chol_conformance import cases, expectations, targets
+from chol_conformance.exchange import Array
+from chol_conformance.run import fingerprint
+from chol_conformance.run.plan import Plan, usable_cores
+from chol_conformance.run.selection import select
+from chol_conformance.worker import DEFAULT_TIMEOUT
+
+DEFAULT_OUTPUT = Path("chol-results")
+REPORTS = ("report.html", "report.md")
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("targets and cases").add_argument
+    add(
+        "--target",
+        action="append",
+        default=[],
+        metavar="T",
+        help="a name from `targets`, module:function or file.py:function; repeat for more",
+    )
+    add("--suite", choices=list(cases.SUITES), help="default: quick, or none if --matrix is given")
+    add(
+        "-k",
+        action="append",
+        default=[],
+        dest="patterns",
+        metavar="PATTERN",
+        help="only cases whose id contains this; takes *, and, or, not",
+    )
+    add("--matrix", action="append", default=[], type=Path, metavar="FILE", help="a matrix of your own")
+    add("--shard", type=_shard, metavar="I/N", help="only the I-th of N equal parts, counting from 1")
+
+    ReadOptions.add_arguments(parser)
+
+    add = parser.add_argument_group("how to run").add_argument
+    add("--repeat", type=_count, default=1, metavar="N", help="try each case N times, to catch races")
+    add(
+        "--timeout",
+        type=_seconds,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help="for a small case; large ones get longer (default: %(default)g)",
+    )
+    add("-j", "--jobs", type=_count, metavar="N", help="targets at a time (default: one for each core)")
+    add("--expectations", type=Path, metavar="FILE", help="a TOML file of faults that do not fail the run")
+    add("--no-known-faults", action="store_true", help="count the faults known in other libraries too")
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        default=DEFAULT_OUTPUT,
+        metavar="DIR",
+        help="where records and reports go (default: %(default)s)",
+    )
+
+
+def plan_from(args: argparse.Namespace, default_targets: Sequence[str]) -> Plan:
+    named = tuple(dict.fromkeys(args.target))
+    recorded = [targets.resolve(name).name for name in named]
+    if len(set(recorded)) < len(recorded):
+        twice = max(recorded, key=recorded.count)
+        raise InputError(f"two targets would both be recorded as {twice}. Rename one, or run them apart.")
+    suite = args.suite or (None if args.matrix else "quick")
+    reading = ReadOptions.from_arguments(args)
+    own, matrices = cases.user_cases({str(path): _read(path, reading) for path in args.matrix})
+    return Plan(
+        targets=named or tuple(default_targets),
+        cases=select((*(cases.suite(suite) if suite else ()), *own), args.patterns, args.shard),
+        suite=suite or "files",
+        matrices=matrices,
+        shard=args.shard,
+        repeat=args.repeat,
+        timeout=args.timeout,
+        jobs=args.jobs or usable_cores(),
+        expectations=_expectations(args),
+        known_faults=not args.no_known_faults,
+        optional=not named,
+    )
+
+
+def selection_words(args: argparse.Namespace) -> list[str]:
+    """The options that bear on the results, but for the targets, as they would be typed."""
+    values = {
+        "--suite": [args.suite],
+        "-k": args.patterns,
+        "--matrix": args.matrix,
+        "--key": [args.key],
+        "--decimal": [args.decimal],
+        "--labels": [args.labels],
+        "--memory-limit": [args.memory_limit if args.memory_limit != ReadOptions().memory_limit else None],
+        "--repeat": [args.repeat if args.repeat > 1 else None],
+        "--timeout": [f"{args.timeout:g}" if args.timeout != DEFAULT_TIMEOUT else None],
+        "--expectations": [args.expectations],
+    }
+    words = [
+        word for flag, given in values.items() for value in given if value for word in (flag, str(value))
+    ]
+    return words + ["--no-known-faults"] * args.no_known_faults
+
+
+def request(args: argparse.Namespace) -> str:
+    """A fingerprint of all that bears on the results, but for the environment and which shard it is."""
+    sources = [Path(name.rpartition(":")[0]) for name in args.target if ".py:" in name]
+    files = fingerprint.of_files(*sources, *args.matrix, *filter(None, [args.expectations]))
+    shards = args.shard and args.shard[1]
+    return fingerprint.digest(args.target, selection_words(args), shards, files, fingerprint.of_harness())
+
+
+def junit_name(shard: tuple[int, int] | None) -> str:
+    return "junit-{}of{}.xml".format(*shard) if shard else "junit.xml"
+
+
+def interpreter(text: str) -> Path:
+    """A Python given as a file, a command on PATH, or the folder of a virtual environment."""
+    candidates = [os.path.join(text, name) for name in ("bin/python", "Scripts/python.exe")]  # noqa: PTH118
+    if found := next(filter(None, map(shutil.which, [*candidates, text])), None):
+        return Path(found).absolute()  # resolving the link would leave the virtual environment
+    raise argparse.ArgumentTypeError(f"{text!r} is neither a Python executable nor a virtual environment")
+
+
+def _expectations(args: argparse.Namespace) -> tuple[expectations.Expectation, ...]:
+    path = args.expectations
+    if path is None or (getattr(args, "update_expectations", False) and not path.exists()):
+        return ()
+    return expectations.read(path)
+
+
+def _read(path: Path, reading: ReadOptions) -> Array:
+    def note(text: str) -> None:
+        print(printable(f"{path}: {text}"), file=sys.stderr)
+
+    matrix = read_matrix(path, reading, note=note)
+    if asymmetry := describe_asymmetry(matrix):
+        note(f"warning: {asymmetry} Each case uses its named triangle.")
+    return matrix
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,5})/([0-9]{1,5})", text)
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shard; write I/N with I from 1 to N, as in 2/4")
+    return int(match[1]), int(match[2])
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < 1e6:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds between 0 and a million")
+    return seconds

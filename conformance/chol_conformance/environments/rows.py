@@ -1,0 +1,128 @@
+"""A row: CUDA libraries over a Python, and running a plan there."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from chol import __version__
+from chol.cuda.search import VARIABLE
+from chol.errors import InputError, UnavailableError
+from chol_conformance import records, targets
+from chol_conformance.environments import libraries, pythons
+from chol_conformance.environments.installer import Installer
+from chol_conformance.environments.libraries import CudaLibraries
+from chol_conformance.environments.pythons import Python
+from chol_conformance.records.record import Record
+from chol_conformance.run import Plan, Run, Setting, fingerprint
+from chol_conformance.run.folder import Folder
+from chol_conformance.run.watch import carry_out, save, waiting
+from chol_conformance.worker.paths import without_absolute_paths
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    label: str
+    cuda: CudaLibraries | None = None
+    python: Python | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RowResults:
+    records: tuple[Record, ...]
+    omissions: tuple[str, ...] = ()
+    reused: bool = False
+
+
+def cross(cudas: Sequence[CudaLibraries], interpreters: Sequence[Python]) -> list[Row]:
+    """Every pair from the two axes, of which one may be empty. No two rows share a label."""
+    pairs = itertools.product(dict.fromkeys(cudas) or [None], dict.fromkeys(interpreters) or [None])
+    seen: Counter[str] = Counter()
+    rows = []
+    for cuda, python in pairs:
+        label = " + ".join(axis.label for axis in (cuda, python) if axis)
+        seen[label] += 1
+        rows.append(Row(label if seen[label] == 1 else f"{label} ({seen[label]})", cuda, python))
+    return rows
+
+
+def default_targets(rows: Sequence[Row]) -> list[str]:
+    """The targets that the axes bear on."""
+    chosen = list(targets.catalog())
+    packages = {(row.python.package or "").lower() for row in rows if row.python}
+    imports = {package.partition("-")[0].partition("_")[0] for package in packages}
+    if any(row.cuda for row in rows):
+        # Frameworks bring their own cuSOLVER, so they take part only when named or installed for the purpose.
+        ours = imports | {"chol", "cusolver"}
+        chosen = [target for target in chosen if target.device is targets.Device.CUDA]
+        chosen = [target for target in chosen if target.name.partition("-")[0] in ours]
+    of_package = [target for target in chosen if target.name.partition("-")[0] in imports]
+    return [target.name for target in of_package or chosen]
+
+
+def run_row(
+    row: Row, plan: Plan, installer: Installer, folder: Folder | None = None, *, reuse: bool = True
+) -> RowResults:
+    """Whatever goes wrong with the row's environment ends up in its records."""
+    try:
+        with waiting(f"Preparing {row.label}"):
+            place = row.cuda.provide(installer) if row.cuda else None
+            python = row.python.provide(installer) if row.python else None
+            files = libraries.files_at(place).values() if place else ()
+            state = fingerprint.digest(
+                fingerprint.of_files(*files), pythons.state_of(python or Path(sys.executable))
+            )
+    except UnavailableError as error:
+        return _failed(row, plan, dict.fromkeys(plan.targets, without_absolute_paths(str(error))), folder)
+    if folder and reuse and (earlier := _earlier(folder, state)):
+        return RowResults(earlier, reused=True)
+    if folder:
+        folder.clear()
+
+    asked = libraries.versions_at(place) if place else {}
+    setting = Setting(python, {VARIABLE: str(place)} if place else {}, row.label)
+    run = Run(plan, setting, functools.partial(_verified, asked))
+    carry_out(run, folder)
+    results = tuple(run.records())
+    if not results:
+        return _failed(row, plan, run.left_out, folder)
+    if folder and not any(record.gap for record in results):
+        folder.finish(state)
+    return RowResults(results, tuple(run.omissions()))
+
+
+def _verified(asked: dict[str, str | None], record: Record) -> Record:
+    """Results that came from another library must not stand under this row's label."""
+    problem = record.environment and libraries.mismatch(asked, record.environment)
+    return replace(record, results=(), unavailable=problem) if problem else record
+
+
+def _earlier(folder: Folder, state: str) -> tuple[Record, ...]:
+    try:
+        return tuple(map(records.read, folder.finished(state)))
+    except InputError:
+        return ()
+
+
+def _failed(row: Row, plan: Plan, reasons: dict[str, str], folder: Folder | None) -> RowResults:
+    failures = tuple(
+        Record(
+            targets.resolve(spec).name,
+            plan.suite,
+            __version__,
+            environment=None,
+            label=row.label,
+            shard=plan.shard,
+            unavailable=reasons[spec],
+        )
+        for spec in (plan.targets[:1] if plan.optional else plan.targets)
+    )
+    if folder:
+        folder.clear()
+        save(failures, folder)
+    return RowResults(failures)

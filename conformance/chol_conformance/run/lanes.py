@@ -1,0 +1,159 @@
+"""Lanes: processes that each take a few targets through the cases, and send back what happens.
+
+A lane waits while its worker computes, and the worker waits while the lane judges, so a lane fills one core.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+
+from threadpoolctl import threadpool_limits
+
+from chol.errors import CholError, InputError, UnavailableError
+from chol_conformance.records.record import Environment, Result
+from chol_conformance.run.attempt import Examiner
+from chol_conformance.run.plan import Plan, Setting
+from chol_conformance.targets import resolve
+from chol_conformance.worker import Worker, why_unavailable
+
+TICK_SECONDS = 0.25
+GRACE_SECONDS = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Stopped:
+    """The target would not start, or would not start again."""
+
+    reason: str
+    bad_input: bool = False  # the fault is in how it was named or declared
+
+
+Event = tuple[str, Environment | Result | Stopped]
+
+
+def drive(plan: Plan, setting: Setting) -> Iterator[Event]:
+    """Run the plan in this process. A target's environment comes before its results, and again after."""
+    # With one BLAS thread, the judge's figures do not depend on how the work was divided.
+    with ExitStack() as stack, threadpool_limits(1):
+        workers: dict[str, Worker] = {}
+        for name in plan.targets:
+            worker = Worker(resolve(name), setting.python, dict(setting.variables), timeout=plan.timeout)
+            try:
+                workers[name] = stack.enter_context(worker)
+                yield name, worker.environment()
+            except CholError as error:
+                workers.pop(name, None)
+                yield name, Stopped(str(error), isinstance(error, InputError))
+        for case in plan.cases if workers else ():
+            examiner = Examiner(case, plan.matrices)
+            for name, worker in workers.items():
+                yield name, examiner.result(worker, plan.repeat)
+        for name, worker in workers.items():
+            try:
+                yield name, worker.environment()  # frameworks map some libraries only when they need them
+            except CholError as error:
+                yield name, Stopped(str(error))
+
+
+def drive_in_lanes(plan: Plan, setting: Setting) -> Generator[Event | None, None, None]:
+    """Like `drive`, on up to `plan.jobs` cores. Yields None whenever nothing has happened for a moment."""
+    reasons = {name: why_unavailable(resolve(name), setting.python) for name in plan.targets}
+    yield from ((name, Stopped(reason)) for name, reason in reasons.items() if reason)
+    plan = replace(plan, targets=tuple(name for name, reason in reasons.items() if not reason))
+    if plan.suite == "huge":  # one of these cases can fill a GPU
+        for name in plan.targets:
+            yield from _in_parallel([replace(plan, targets=(name,))], setting)
+    else:
+        yield from _in_parallel([replace(plan, targets=group) for group in _groups(plan)], setting)
+
+
+def _groups(plan: Plan) -> list[tuple[str, ...]]:
+    """Even groups of neighbours: targets are listed by family, and a family shares inputs and verdicts."""
+    size, count = len(plan.targets), min(plan.jobs, len(plan.targets))
+    return [plan.targets[size * i // count : size * (i + 1) // count] for i in range(count)]
+
+
+def _in_parallel(plans: Sequence[Plan], setting: Setting) -> Iterator[Event | None]:
+    context = multiprocessing.get_context("spawn")
+    lanes: dict[Connection, BaseProcess] = {}
+    try:
+        for plan in plans:
+            reader, writer = context.Pipe(duplex=False)
+            process = context.Process(target=_lane, args=(plan, setting, writer))
+            with writer, _deaf_to_ctrl_c():
+                process.start()
+                lanes[reader] = process
+        while lanes:
+            ready = wait(list(lanes), TICK_SECONDS)
+            for reader in [reader for reader in lanes if reader in ready]:
+                if event := _receive(reader, lanes[reader]):
+                    yield event
+                else:
+                    lanes.pop(reader).join()
+                    reader.close()
+            if not ready:
+                yield None
+    finally:
+        for reader, lane in lanes.items():
+            lane.terminate()
+            reader.close()
+        for lane in lanes.values():
+            lane.join(GRACE_SECONDS)
+            lane.kill()
+
+
+def _receive(reader: Connection, lane: BaseProcess) -> Event | None:
+    """The lane's next event, or None when it has finished."""
+    try:
+        message: Event | Exception | None = reader.recv()
+    except EOFError:
+        lane.join(GRACE_SECONDS)
+        raise UnavailableError(
+            f"a process of the harness died with status {lane.exitcode}, perhaps for lack of memory. "
+            "Try again with --jobs 1."
+        ) from None
+    if isinstance(message, Exception):
+        raise message
+    return message
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Children inherit this. A terminal sends Ctrl-C to all of them, and it must not pass for a crash."""
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _lane(plan: Plan, setting: Setting, parent: Connection) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    events = drive(plan, setting)
+    with suppress(BrokenPipeError):
+        try:
+            for event in events:
+                parent.send(event)
+            parent.send(None)
+        except (CholError, OSError, MemoryError) as error:
+            parent.send(error)
+        except Exception:
+            parent.send(RuntimeError(traceback.format_exc()))
+
+
+def _follow_parent() -> None:
+    """However the run ends, its lanes end too, and close their workers."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)

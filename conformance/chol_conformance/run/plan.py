@@ -1,0 +1,41 @@
+"""What a run is asked to do: its plan says what to try, and its setting says where."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from chol_conformance.cases.case import Case
+from chol_conformance.exchange import Array
+from chol_conformance.expectations import Expectation
+from chol_conformance.worker import DEFAULT_TIMEOUT
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    targets: tuple[str, ...]
+    cases: tuple[Case, ...]
+    suite: str = "quick"
+    matrices: Mapping[str, Array] = field(default_factory=dict)  # users' own, by family name
+    shard: tuple[int, int] | None = None  # the one that `cases` were cut to
+    repeat: int = 1
+    timeout: float = DEFAULT_TIMEOUT
+    jobs: int = field(default_factory=usable_cores)
+    expectations: tuple[Expectation, ...] = ()
+    known_faults: bool = True
+    optional: bool = False  # nobody asked for the targets by name, so those that cannot run are left out
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """The environment that workers start in."""
+
+    python: Path | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    label: str = ""

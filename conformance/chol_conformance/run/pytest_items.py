@@ -1,0 +1,125 @@
+"""The pytest plugin, once it is asked for: a test for each target and case."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, chdir
+from pathlib import Path
+from typing import Any
+
+import pytest
+from threadpoolctl import ThreadpoolController
+
+from chol.errors import CholError
+from chol.text import printable
+from chol_conformance import cases, expectations, targets
+from chol_conformance.cases.case import Case
+from chol_conformance.records import Result, Status
+from chol_conformance.run.attempt import Examiner
+from chol_conformance.worker import DEFAULT_TIMEOUT, Worker
+
+
+class Suite:
+    """Reads the settings, and adds the tests to whatever else pytest collects."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        def setting(name: str) -> tuple[Any, Path]:
+            """Its value, and the folder that a path in it is relative to."""
+            if value := config.getoption(name):
+                return value, config.invocation_params.dir
+            return config.getini(name), config.inipath.parent if config.inipath else config.rootpath
+
+        config.addinivalue_line("markers", "chol_conformance: a case of the Cholesky conformance suite")
+        names, self.folder = setting("chol_targets")
+        file, folder = setting("chol_expectations")
+        try:
+            with chdir(self.folder):
+                self.targets = [targets.resolve(name) for name in dict.fromkeys(names)]
+            self.cases = cases.suite(setting("chol_suite")[0] or "quick")
+            self.expectations = expectations.read(folder / file) if file else ()
+            self.timeout = float(setting("chol_timeout")[0] or DEFAULT_TIMEOUT)
+        except (CholError, ValueError) as error:
+            raise pytest.UsageError(f"chol-conformance: {printable(str(error))}") from None
+        self.blas = ThreadpoolController()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session):
+            for target in self.targets:
+                name = f"chol-conformance[{target.name}]"
+                report.result.append(
+                    TargetTests.from_parent(collector, name=name, nodeid=name, suite=self, target=target)
+                )
+        return report
+
+
+class TargetTests(pytest.Collector):
+    """The tests of one target share a worker. It starts with the first, so collecting starts nothing."""
+
+    def __init__(self, *, suite: Suite, target: targets.Target, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.suite = suite
+        self.target = target
+        self.worker = Worker(target, timeout=suite.timeout)
+        self._stack = ExitStack()
+        self.add_marker("chol_conformance")
+
+    def collect(self) -> Iterator[CaseTest]:
+        for case in self.suite.cases:
+            yield CaseTest.from_parent(self, name=case.id, tests=self, case=case)
+
+    def setup(self) -> None:
+        try:
+            with chdir(self.suite.folder):
+                self._stack.enter_context(self.worker)
+        except CholError as error:
+            message = printable(f"cannot run {self.target.name}: {error}")
+            raise pytest.fail.Exception(message, pytrace=False) from None
+
+    def teardown(self) -> None:
+        self._stack.close()
+
+    def judge(self, case: Case) -> Result:
+        with self.suite.blas.limit(limits=1):
+            return Examiner(case).result(self.worker)
+
+    def applicable(
+        self, entries: tuple[expectations.Expectation, ...], case: Case
+    ) -> list[expectations.Expectation]:
+        named = [entry for entry in entries if entry.names_case(case.id)]
+        environment = self.worker.environment() if any(entry.library for entry in named) else None
+        return [entry for entry in named if entry.applies(self.target.name, environment)]
+
+
+class CaseTest(pytest.Item):
+    def __init__(self, *, tests: TargetTests, case: Case, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._tests = tests
+        self._case = case
+
+    def runtest(self) -> None:
+        tests, case = self._tests, self._case
+        result = tests.judge(case)
+        if result.status is Status.UNSUPPORTED:
+            pytest.skip(printable(result.detail))
+        if result.status is Status.PASS:
+            if expected := tests.applicable(tests.suite.expectations, case):
+                # pytest reports XPASS, and fails the test where its `xfail_strict` setting is on.
+                self.add_marker(pytest.mark.xfail(reason=expected[0].reason))
+            return
+        entries = (*tests.suite.expectations, *expectations.known_faults(tests.target.name))
+        if known := expectations.mark(result, tests.applicable(entries, case)).known:
+            pytest.xfail(printable(known.reason))
+        lines = [
+            f"{each.check}: observed {each.observed}; expected {each.expected}" for each in result.findings
+        ]
+        replay = shlex.join(["chol-conformance", "replay", case.id, "--target", tests.target.name])
+        text = "\n".join([*(lines or [f"{result.status}: {result.detail}"]), f"Replay with: {replay}"])
+        pytest.fail(printable(text, multiline=True), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self._tests.target.name} {self.name}"
