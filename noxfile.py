@@ -73,3 +73,10 @@ def report(session: nox.Session) -> None:
     """Compare what the `cusolver` sessions recorded. With `-- --baselines`, the shipped records."""
     install_project(session)
     session.run("chol-conformance", "compare", "-o", f"{RECORDS}/report", *(session.posargs or [RECORDS]))
+
+
+@nox.session
+def wheels(session: nox.Session) -> None:
+    """Build the sdist and the chol, chol-cu12 and chol-cu13 wheels into dist/."""
+    install_project(session, "wheels")
+    session.run("python", "packaging/native/distributions.py", "build", *session.posargs)

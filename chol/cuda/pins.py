@@ -24,6 +24,10 @@ def stem(file_name: str) -> str:
     return file_name.partition(".so")[0]
 
 
+def matches(file_name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatchcase(file_name, pattern) for pattern in patterns)
+
+
 @dataclass(frozen=True, slots=True)
 class Component:
     """One NVIDIA wheel. pins.toml describes the fields."""
@@ -45,7 +49,7 @@ class Component:
 
     def owns(self, file_name: str) -> bool:
         """Whether `file_name` is one of this component's libraries, in any release."""
-        return any(fnmatch.fnmatchcase(file_name, pattern) for pattern in self.patterns)
+        return matches(file_name, self.patterns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +60,18 @@ class Pins:
     toolkit: str
     cupy: str
     driver: int
+    driver_libraries: tuple[str, ...]
     components: Mapping[str, Component]
 
     @property
     def cupy_distribution(self) -> str:
         return self.cupy.partition(">")[0]
+
+    @property
+    def excludes(self) -> list[str]:
+        """Globs for every library that must stay out of a wheel."""
+        owned = (pattern for component in self.components.values() for pattern in component.patterns)
+        return [*owned, *self.driver_libraries]
 
     def closure(self, names: Iterable[str]) -> tuple[Component, ...]:
         """The named components and all that they need, each after what it needs."""
@@ -94,12 +105,11 @@ def _read(name: str) -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
 
 
-def _component(name: str, fields: dict[str, Any]) -> Component:
-    frozen: dict[str, Any] = {
+def _fields(entry: dict[str, Any]) -> dict[str, Any]:
+    return {
         key.replace("-", "_"): tuple(value) if isinstance(value, list) else value
-        for key, value in fields.items()
+        for key, value in entry.items()
     }
-    return Component(name, **frozen)
 
 
 @functools.cache
@@ -107,8 +117,8 @@ def table() -> Mapping[int, Pins]:
     """The pins of every supported CUDA major version, oldest first."""
     entries = {}
     for major, entry in _read("pins.toml").items():
-        components = {name: _component(name, fields) for name, fields in entry.pop("components").items()}
-        entries[int(major)] = Pins(int(major), components=components, **entry)
+        components = {name: Component(name, **_fields(row)) for name, row in entry.pop("components").items()}
+        entries[int(major)] = Pins(int(major), components=components, **_fields(entry))
     return entries
 
 

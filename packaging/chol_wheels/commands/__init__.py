@@ -1,0 +1,1 @@
+"""The subcommands of `chol-wheels`, one module each."""

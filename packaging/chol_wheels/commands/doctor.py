@@ -1,0 +1,100 @@
+"""Explain why NVIDIA's libraries will not load in an environment, and how to mend it.
+
+It loads none of them and needs no CuPy. Paste its output into a bug report. Exits 1 if there is an error.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from chol import __version__, cuda
+from chol.cuda import pins
+from chol.cuda.search import VARIABLE
+from chol.errors import NothingRanError, UnavailableError
+from chol_wheels import findings, installation, tools
+from chol_wheels.doctor import Examination, Resolution
+from chol_wheels.findings import Finding
+
+_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES", VARIABLE)
+
+
+@dataclass(frozen=True, slots=True)
+class _Report:
+    chol: str
+    python: str
+    python_version: str
+    platform: str
+    devices: tuple[cuda.Device, ...]
+    variables: dict[str, str]
+    packages: dict[str, str]
+    libraries: list[Resolution]
+    findings: tuple[Finding, ...]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--python",
+        default=sys.executable,
+        metavar="PATH",
+        help="the interpreter or virtual environment to examine (default: this one)",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def execute(args: argparse.Namespace) -> int:
+    if sys.platform != "linux":
+        raise UnavailableError("doctor examines Linux environments only; try `chol info`")
+    tools.require("elftools")
+    installed = installation.inspect(args.python)
+    examination = Examination(installed, os.environ)
+    users = {package.name for package in examination.users}
+    report = _Report(
+        chol=__version__,
+        python=installed.python,
+        python_version=installed.python_version,
+        platform=platform.platform(),
+        devices=cuda.devices(),
+        variables={name: os.environ[name] for name in _VARIABLES if name in os.environ},
+        packages={
+            name: package.version
+            for name, package in sorted(installed.packages.items())
+            if name in users or name.startswith(("nvidia-", "cupy", pins.TOOLKIT))
+        },
+        libraries=examination.resolutions(),
+        findings=examination.findings(),
+    )
+    findings.show(report, _lines(report), as_json=args.json)
+    if not report.libraries and not report.findings:
+        raise NothingRanError(
+            "there are no NVIDIA libraries to examine; choose the environment with --python"
+        )
+    return findings.exit_code(report.findings)
+
+
+def _lines(report: _Report) -> Iterator[str]:
+    yield f"chol-wheels doctor {report.chol} on {report.platform}"
+    yield f"Python {report.python_version} at {report.python}"
+    yield from (f"GPU {gpu.index}: {gpu.name}, driver {gpu.driver}" for gpu in report.devices)
+    if not report.devices:
+        yield "No GPU is visible"
+    yield from (f"{name}={value}" for name, value in report.variables.items())
+    yield from ("", "Packages")
+    yield from [f"  {name} {version}" for name, version in report.packages.items()] or [
+        "  none that use CUDA"
+    ]
+    yield from ("", "Libraries")
+    for each in report.libraries:
+        yield f"  {each.library:<19} {each.version or '?':<12} {each.path}"
+        if each.routes:
+            yield f"  {'':<32} found for {'; '.join(each.routes)}"
+    if report.libraries or report.findings:
+        yield ""
+        yield from findings.describe(report.findings)
+        yield f"{findings.tally(report.findings)}."
+    else:
+        yield "  none"

@@ -1,0 +1,76 @@
+"""What `audit` and `doctor` find, and how all the commands print."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from chol.errors import ExitCode
+from chol.text import printable
+
+FORMAT = 1
+
+
+class Kind(StrEnum):
+    """The kinds of finding. These names appear in the JSON output, so they do not change."""
+
+    UNRESOLVED = "unresolved"
+    UNDECLARED = "undeclared"
+    ABSOLUTE_PATH = "absolute-path"
+    VENDORED = "vendored"
+    MIXED_MAJORS = "mixed-majors"
+    SHADOWABLE = "shadowable"
+    SHADOWED = "shadowed"
+    MISSING_SYMBOL = "missing-symbol"
+    UNSATISFIABLE = "unsatisfiable"
+    RECORD = "record"
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One fault: `package` is the distribution to blame, and `fix` says how to mend it."""
+
+    kind: Kind
+    package: str
+    message: str
+    fix: str
+    severity: Severity = Severity.ERROR
+    symbols: tuple[str, ...] = ()
+
+
+def ordered(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Each finding once, errors first."""
+    return tuple(sorted(dict.fromkeys(findings), key=lambda finding: finding.severity))
+
+
+def exit_code(findings: Iterable[Finding]) -> ExitCode:
+    return ExitCode.FINDING if any(each.severity is Severity.ERROR for each in findings) else ExitCode.OK
+
+
+def describe(findings: Sequence[Finding]) -> Iterator[str]:
+    for finding in findings:
+        yield f"{finding.severity} [{finding.kind}] {finding.package}: {finding.message}"
+        yield f"  fix: {finding.fix}"
+        yield ""
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    counts = {severity: sum(each.severity is severity for each in findings) for severity in Severity}
+    return ", ".join(f"{count} {severity}{'s' * (count != 1)}" for severity, count in counts.items())
+
+
+def show(report: Any, lines: Iterable[str], *, as_json: bool) -> None:
+    """Print a report, which is a dataclass, as JSON or as its `lines`."""
+    if as_json:
+        print(json.dumps({"format": FORMAT, **dataclasses.asdict(report)}, indent=2, default=str))
+    else:
+        print("\n".join(map(printable, lines)))

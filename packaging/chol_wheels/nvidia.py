@@ -1,0 +1,109 @@
+"""Recognising NVIDIA's libraries and requirements by the pins table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from chol.cuda import pins
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Part:
+    """A component of one CUDA major version."""
+
+    major: int
+    name: str
+
+    @property
+    def component(self) -> pins.Component:
+        return pins.for_major(self.major).components[self.name]
+
+
+def parts() -> list[Part]:
+    return [Part(major, name) for major, entry in pins.table().items() for name in entry.components]
+
+
+def by_distribution(name: str) -> Part | None:
+    return next((part for part in parts() if part.component.distribution == canonicalize_name(name)), None)
+
+
+def component_name(file_name: str) -> str | None:
+    """The component that a library belongs to, even under the hashed name that auditwheel gives a copy."""
+    return next((part.name for part in parts() if part.component.owns(_plain(file_name))), None)
+
+
+def is_driver(file_name: str) -> bool:
+    return any(pins.matches(_plain(file_name), entry.driver_libraries) for entry in pins.table().values())
+
+
+def is_copy(path: str, soname: str | None) -> bool:
+    """Whether a binary is one of NVIDIA's libraries, by its file name or its SONAME."""
+    names = filter(None, (path.rpartition("/")[2], soname))
+    return any(component_name(name) or is_driver(name) for name in names)
+
+
+def providers(soname: str) -> list[Part]:
+    """The components that ship a library under exactly this SONAME. Both majors ship some."""
+    return [part for part in parts() if _ships(part, soname)]
+
+
+def _ships(part: Part, soname: str) -> bool:
+    # Companions carry their main library's version, except that NVRTC's add the minor version to it.
+    version = part.component.sonames[0].partition(".so.")[2]
+    return part.component.owns(soname) and pins.is_version(soname.partition(".so.")[2], version)
+
+
+def _plain(file_name: str) -> str:
+    unhashed = re.sub(r"-[0-9a-f]{8}(?=\.so)", "", file_name)
+    return f"{unhashed}." if unhashed.endswith(".so") else unhashed
+
+
+def is_toolkit(requirement: Requirement) -> bool:
+    return canonicalize_name(requirement.name) == pins.TOOLKIT
+
+
+def is_nvidia(requirement: Requirement) -> bool:
+    return is_toolkit(requirement) or by_distribution(requirement.name) is not None
+
+
+def declared(requirements: Iterable[Requirement]) -> set[Part]:
+    """The components that these requirements can install, directly or through one another."""
+    requirements = list(requirements)
+    named = [part for each in requirements if (part := by_distribution(each.name))]
+    return {
+        Part(part.major, component.name)
+        for part in (*named, *_through_toolkit(list(filter(is_toolkit, requirements))))
+        for component in pins.for_major(part.major).closure([part.name])
+    }
+
+
+def _through_toolkit(requirements: list[Requirement]) -> Iterator[Part]:
+    extras = {canonicalize_name(extra) for each in requirements for extra in each.extras}
+    for part in parts():
+        if part.component.specifier is None and extras & {part.name, "all"}:
+            # A bound may name a release that is newer than any known here.
+            bounds = [bound.version.removesuffix(".*") for each in requirements for bound in each.specifier]
+            versions = [*pins.releases(), *bounds, f"{part.major}.999"]
+            if any(
+                pins.is_version(version, str(part.major))
+                and all(each.specifier.contains(version) for each in requirements)
+                for version in versions
+            ):
+                yield part
+
+
+def indirect_libraries(needed: Iterable[str], major: int) -> list[str]:
+    """The NVIDIA libraries that those in `needed` load, other than any in `needed` themselves."""
+    needed = list(needed)
+    entry = pins.for_major(major)
+    loaded: list[str] = []
+    for name in needed:
+        if (component := entry.owner(name)) and name in component.sonames:
+            order = [soname for each in entry.closure([component.name]) for soname in each.sonames]
+            loaded += order[: order.index(name)]
+    return [name for name in dict.fromkeys(loaded) if name not in needed]

@@ -1,0 +1,183 @@
+"""Making a freshly built wheel find NVIDIA's libraries in NVIDIA's wheels."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from chol.cuda import pins
+from chol.errors import InputError, UnavailableError
+from chol_wheels import archive, family, linker, nvidia, tools
+from chol_wheels.elf import Binary
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What one binary has after the repair, where that differs from before."""
+
+    binary: str
+    rpath: tuple[str, ...]
+    removed_paths: tuple[str, ...]
+    added_libraries: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    wheel: Path
+    changes: tuple[Change, ...]
+    copied_in: tuple[str, ...]
+    added_requirements: tuple[str, ...]
+
+
+def repair(
+    path: Path,
+    entry: pins.Pins,
+    destination: Path,
+    *,
+    auditwheel_options: Sequence[str] = (),
+    keep_requirements: bool = False,
+) -> Repair:
+    """Write the repaired wheel into the folder `destination`, leaving `path` as it is."""
+    if destination.exists() and not destination.is_dir():
+        raise InputError(f"{destination} is not a folder; give -w a folder")
+    with tempfile.TemporaryDirectory(prefix="chol-repair-") as name:
+        scratch = Path(name)
+        original = archive.unpack(path, scratch / "original")
+        _check_repairable(original, entry)
+        audited = _run_auditwheel(original, scratch, entry, auditwheel_options)
+        output = destination / audited.name
+        if output.exists() and output.samefile(path):
+            raise InputError(f"the repaired wheel would replace {path}; give -w another folder")
+        wheel = archive.unpack(audited, scratch / "repaired")
+        _check_repairable(wheel, entry)
+        changes = [
+            _relink(member, binary, original.binaries.get(member), entry)
+            for member, binary in wheel.binaries.items()
+        ]
+        added = [] if keep_requirements else list(_lacking_requirements(wheel, entry))
+        _add_requirements(wheel.metadata, added)
+        destination.mkdir(parents=True, exist_ok=True)
+        archive.pack(wheel, output)
+    copied = tuple(member for member in wheel.binaries if member not in original.binaries)
+    return Repair(output, tuple(filter(None, changes)), copied, tuple(added))
+
+
+def _components(binary: Binary, entry: pins.Pins) -> tuple[pins.Component, ...]:
+    return entry.closure(owner.name for name in binary.needed if (owner := entry.owner(name)))
+
+
+def _check_repairable(wheel: archive.Wheel, entry: pins.Pins) -> None:
+    def refuse(reason: str) -> InputError:
+        return InputError(f"{wheel.path.name} cannot be repaired for CUDA {entry.major}: {reason}")
+
+    if not wheel.binaries or wheel.machine is None:
+        raise refuse("it is not a platform wheel with Linux binaries.")
+    for member, binary in wheel.binaries.items():
+        if nvidia.is_copy(member, binary.soname):
+            raise refuse(f"{member} is a copy of an NVIDIA library. Repair the wheel as built, without it.")
+        for name in filter(nvidia.component_name, binary.needed):
+            if entry.major not in (majors := [part.major for part in nvidia.providers(name)]):
+                advice = f"Pass --cuda {majors[0]}." if majors else "Build against that major version."
+                raise refuse(f"{member} links {name}. {advice}")
+            if not archive.installed_path(member).startswith(f"{archive.SITE}/"):
+                raise refuse(f"{member} installs outside site-packages, out of $ORIGIN's reach. Move it in.")
+    required = list(family.in_force(wheel, wheel.machine))
+    if (majors := sorted({part.major for part in nvidia.declared(required)})) and entry.major not in majors:
+        raise refuse(f"it requires {', '.join(map(str, required))}, of CUDA {majors[0]}.")
+
+
+def _run_auditwheel(wheel: archive.Wheel, scratch: Path, entry: pins.Pins, options: Sequence[str]) -> Path:
+    tools.require("auditwheel")
+    tools.program("patchelf")
+    # auditwheel tells glibc from musl by the C library that the binaries link, and fails if they link none.
+    if not any("libc.so.6" in binary.needed for binary in wheel.binaries.values()):
+        _patchelf(next(iter(wheel.binaries.values())), "--add-needed", "libc.so.6")
+    copy = scratch / wheel.path.name
+    archive.pack(wheel, copy)
+    excludes = [f"--exclude={pattern}" for pattern in entry.excludes]
+    folder = scratch / "audited"
+    command = [
+        sys.executable,
+        "-m",
+        "auditwheel",
+        "repair",
+        *excludes,
+        *options,
+        f"--wheel-dir={folder}",
+        str(copy),
+    ]
+    done = tools.run(command)
+    if done.returncode:
+        cause = (done.stderr.strip().splitlines() or ["no message"])[-1].replace(str(copy), copy.name)
+        advice = " Put it on LD_LIBRARY_PATH, or leave it out with --exclude." * ("not be located" in cause)
+        raise InputError(
+            f"auditwheel could not repair {copy.name}: {cause.partition(': ')[2] or cause}{advice}"
+        )
+    return next(folder.glob("*.whl"), copy)
+
+
+def _relink(member: str, binary: Binary, original: Binary | None, entry: pins.Pins) -> Change | None:
+    """Give a binary an RPATH that reaches what it needs, and nothing outside the environment."""
+    path = archive.installed_path(member)
+    # auditwheel drops entries that lead to other wheels, so those are taken from the original.
+    before = original or binary
+    present = (*before.rpath, *before.runpath, *binary.rpath, *binary.runpath)
+    folders = [linker.expand(each, path) for each in present if linker.is_relocatable(each)]
+    folders = [folder for folder in folders if f"{folder}/".startswith(f"{archive.PREFIX}/")]
+    # NVIDIA's folders come first, so that nothing else in the environment can stand in for them.
+    ours = [posixpath.join(archive.SITE, component.folder) for component in _components(binary, entry)]
+    rpath = tuple(
+        dict.fromkeys(linker.relative_entry(folder, path) for folder in (*ours, *folders) if folder)
+    )
+    # What cuSOLVER needs, it finds by RUNPATH. A direct link has each found by this RPATH first.
+    indirect = nvidia.indirect_libraries(binary.needed, entry.major)
+    for name in indirect:
+        _patchelf(binary, "--add-needed", name)
+    if binary.rpath != rpath or binary.runpath:
+        _patchelf(binary, "--remove-rpath")
+        if rpath:
+            _patchelf(binary, "--force-rpath", "--set-rpath", ":".join(rpath))
+    if before.rpath == rpath and not before.runpath and not indirect:
+        return None
+    kept = {linker.expand(each, path) for each in rpath}
+    removed = tuple(dict.fromkeys(each for each in present if linker.expand(each, path) not in kept))
+    return Change(member, rpath, removed, tuple(indirect))
+
+
+def _patchelf(binary: Binary, *arguments: str) -> None:
+    done = tools.run([tools.program("patchelf"), *arguments, binary.file])
+    if done.returncode:
+        raise UnavailableError(f"patchelf could not change {binary.file.name}: {done.stderr.strip()}")
+
+
+def _lacking_requirements(wheel: archive.Wheel, entry: pins.Pins) -> Iterator[str]:
+    """The table's requirements, less those that the wheel's own already imply or narrow."""
+    names = sorted(
+        {component.name for binary in wheel.binaries.values() for component in _components(binary, entry)}
+    )
+    present = list(family.in_force(wheel, wheel.machine or ""))
+    for text in entry.requirements(names):
+        wanted = Requirement(text)
+        same = [each for each in present if canonicalize_name(each.name) == wanted.name]
+        extras = {extra for each in same for extra in each.extras}
+        one_major = {part.major for part in nvidia.declared(same)} == {entry.major}
+        if not (one_major and wanted.extras <= extras):
+            yield text
+
+
+def _add_requirements(metadata: Path, requirements: Sequence[str]) -> None:
+    """Add header lines and leave every other byte, the description included, as it is."""
+    if requirements:
+        content = metadata.read_bytes()
+        blank = re.search(rb"\r?\n\r?\n|\r?\n\Z|\Z", content)
+        assert blank is not None
+        lines = "".join(f"\nRequires-Dist: {each}" for each in requirements).encode()
+        metadata.write_bytes(content[: blank.start()] + lines + (content[blank.start() :] or b"\n"))
