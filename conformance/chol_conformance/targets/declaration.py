@@ -101,7 +101,7 @@ def _promise(name: str, value: Any) -> Any:
         items = value if isinstance(value, list | tuple | set | frozenset) else [value]
         if name == "dtypes":
             return tuple(_choose(name, getattr(item, "__name__", str(item)), DTYPES) for item in items)
-        members: Iterable[Enum] = type(default[0])
+        members: Any = type(default[0])
         return tuple(_choose(name, item, members) for item in items)
     if isinstance(default, Enum):
         return _choose(name, value, type(default))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-_ABSOLUTE = re.compile(r"""(?:file://|(?<![\w.~/)\]*]))/[^\s/'"`:,;()\[\]<>|=][^\s'"`:,;()\[\]<>|]*""")
+_ABSOLUTE = re.compile(r"""(?:file://|(?<![\w.~/)\]*|]))/[^\s/'"`:,;()\[\]<>|=][^\s'"`:,;()\[\]<>|]*""")
 _QUOTED = re.compile(r"""(?<=['"`])/[^'"`\n:]*/[^'"`\n:]*(?=['"`])""")  # may hold spaces
 
 

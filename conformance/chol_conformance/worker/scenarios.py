@@ -37,6 +37,7 @@ def is_healthy(adapter: Adapter, witness: tuple[Case, Call] | None) -> bool:
 
 def _alone(adapter: Adapter, case: Case, call: Call) -> Reply:
     stage = Stage(adapter, case, call.operands)
+    adapter.arrays.wait(stage.buffers[-1])  # late input is a scenario of its own
     with adapter.arrays.dirty_memory():
         answer = stage.attempt()
     return stage.reply(call.variant, answer)
