@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from chol._commands import factor, info
+from chol._commands import factor, info, tune
 from chol.commandline import Subcommand, dispatch
 
 SUBCOMMANDS: dict[str, Subcommand] = {
     "factor": factor,
     "info": info,
+    "tune": tune,
 }
 
 

@@ -1,0 +1,48 @@
+"""Time the GPU methods on this GPU and cuSOLVER, and store the table that method="auto" then uses.
+
+It takes about a minute. Run it on an idle GPU.
+"""
+
+from __future__ import annotations
+
+import argparse
+from itertools import groupby
+from pathlib import Path
+
+from chol import _tuning as tuning
+from chol import cuda
+from chol.errors import ExitCode, InputError, OutOfMemoryError, UnavailableError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--gpu", type=int, default=0, metavar="INDEX", help="the GPU to time (default: 0)")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="write the table here, where auto will not look"
+    )
+
+
+def execute(args: argparse.Namespace) -> int:
+    if reason := cuda.why_unavailable():
+        raise UnavailableError(f"there is nothing to tune without a GPU: {reason}")
+    if args.gpu not in range(len(cuda.devices())):
+        raise InputError(f"there is no GPU {args.gpu}. `chol info` lists the GPUs.")
+    import cupy
+    from rich.console import Console
+    from rich.progress import track
+
+    from chol._gpu import dispatch, survey
+
+    gpu, cusolver = dispatch.hardware(args.gpu)
+    with cupy.cuda.Device(args.gpu):
+        rows = track(survey.rows(), "Timing", console=Console(stderr=True), transient=True)
+        table = tuning.Table(gpu, cusolver, tuple(point for row in rows for point in survey.time_row(*row)))
+    if {point.dtype for point in table.points} != set(tuning.DTYPES):
+        raise OutOfMemoryError(f"GPU {args.gpu} has too little free memory to time anything. Free some.")
+    path = args.output or tuning.path_for(gpu, cusolver)
+    tuning.write(table, path)
+    print(f"The fastest methods for float32 on {gpu} with cuSOLVER {cusolver}, by batch length:")
+    for n, points in groupby((p for p in table.points if p.dtype == "float32"), lambda point: point.n):
+        runs = groupby(points, lambda point: min(point.seconds, key=point.seconds.__getitem__))
+        print(f"  n = {n:<5}", ", ".join(f"{method} from {next(run).batch}" for method, run in runs))
+    print(f"Wrote {path}")
+    return ExitCode.OK

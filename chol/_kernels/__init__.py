@@ -1,0 +1,1 @@
+"""The CUDA kernels, and how they are specialised. Nothing here needs a GPU or CuPy."""

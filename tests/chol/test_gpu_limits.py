@@ -1,0 +1,92 @@
+"""Sizes past 32-bit indices, running out of memory, and long runs."""
+
+import resource
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import chol
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def needs(cupy):
+    def skip_unless_free(gibibytes):
+        cupy.get_default_memory_pool().free_all_blocks()
+        if cupy.cuda.Device().mem_info[0] < gibibytes << 30:
+            pytest.skip(f"needs {gibibytes} GiB of free GPU memory")
+
+    yield skip_unless_free
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+def test_a_matrix_of_more_than_2_to_the_31_elements(cupy, needs):
+    needs(48)
+    n = 47_000
+    # Twice the lower triangle of ones is the factor of 4 min(i, j), and every step on the way is exact.
+    index = cupy.arange(1, n + 1, dtype=np.float32)
+    a = cupy.minimum(4 * index[:, None], 4 * index)
+    factor = chol.cholesky(a)
+    for rows in cupy.array_split(cupy.arange(n), 20):
+        assert (factor[rows] == 2 * (rows[:, None] >= cupy.arange(n))).all()
+    assert chol.solve(factor, a[:, -1]).get().tolist() == [0] * (n - 1) + [1]
+    assert chol.inverse(factor)[-2:, -3:].tolist() == [[-0.25, 0.5, -0.25], [0, -0.25, 0.25]]
+    a[-1, -1] = -1
+    assert chol.cholesky_ex(a, out=a)[1] == n
+
+
+@pytest.mark.parametrize(("method", "n"), [("fused", 4), ("fused", 128), ("batched", 16), ("auto", 300)])
+def test_a_batch_of_more_than_2_to_the_31_elements(cupy, needs, wishart, assert_factors, method, n):
+    needs(48)
+    count = 2**31 // n**2 + 100
+    host = wishart(n, dtype="float32")
+    a = cupy.empty((count, n, n), np.float32)
+    a[...] = cupy.asarray(host)
+    a[-2, -1, -1] = -1
+    factor, info = chol.cholesky_ex(a, method=method)
+    assert cupy.flatnonzero(info).tolist() == [count - 2]
+    assert_factors(factor[-1].get(), host)
+    assert (factor[:-2, :, 0] == factor[0, :, 0]).all()
+    np.testing.assert_allclose(chol.solve(factor, a[..., :1])[-1].get(), np.eye(n, 1), atol=1e-4)
+    del a
+    np.testing.assert_allclose(chol.inverse(factor)[-1].get() @ host, np.eye(n), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", chol.METHODS["cuda"])
+def test_the_call_after_running_out_of_memory_works(cupy, method):
+    a = 4 * cupy.eye(64)
+    with pytest.raises(chol.OutOfMemoryError, match="split the batch"):
+        chol.cholesky_ex(cupy.broadcast_to(a, (1 << 25, 64, 64)), method=method)
+    assert (chol.cholesky(a, method=method) == 2 * cupy.eye(64)).all()
+
+
+@pytest.mark.parametrize(("batch", "n"), [(65536, 4), (1024, 128), (64, 512), (4, 2048), (1, 4096)])
+def test_a_call_takes_little_memory_beyond_its_output(cupy, batch, n):
+    a = cupy.tile(cupy.eye(n, dtype=np.float32), (batch, 1, 1))
+    pool = cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        factor, info = chol.cholesky_ex(a)
+    assert pool.total_bytes() - factor.nbytes - info.nbytes < a.nbytes / 10
+
+
+def test_100_000_calls_leave_memory_flat(cupy):
+    a = cupy.tile(cupy.eye(4, dtype=np.float32), (2, 1, 1))
+
+    def memory_after(rounds):
+        for _ in range(rounds):
+            for method in ("auto", "fused", "fused", "batched", "looped", "streams"):
+                factor, _ = chol.cholesky_ex(a, method=method)
+            for _ in range(2):
+                chol.solve(factor, a)
+                chol.inverse(factor)
+        cupy.cuda.Device().synchronize()
+        host_kibibytes = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 10
+        return host_kibibytes, cupy.get_default_memory_pool().total_bytes(), cupy.cuda.Device().mem_info[0]
+
+    host, pooled, free = memory_after(500)
+    host_after, pooled_after, free_after = memory_after(10_000)
+    assert host_after - host < 2048
+    assert pooled_after == pooled
+    assert free_after >= free
