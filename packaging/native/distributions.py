@@ -81,7 +81,7 @@ def build(majors: list[int], output: Path) -> None:
     """Build everything, and put it in `output` only once the binary wheels have passed the audit."""
     with tempfile.TemporaryDirectory(prefix="chol-build-") as name:
         finished = Path(name, "finished")
-        uv_build = ("uv", "build", "--quiet", "--no-create-gitignore", "--python", sys.executable)
+        uv_build = ("uv", "build", "--no-create-gitignore", "--python", sys.executable)
         run(*uv_build, "--out-dir", finished, PROJECT)
         for major in majors:
             source = Path(name, f"cu{major}")
@@ -95,8 +95,18 @@ def build(majors: list[int], output: Path) -> None:
 
 
 def run(module: str, *arguments: str | Path) -> None:
-    if status := subprocess.run([sys.executable, "-m", module, *arguments], check=False).returncode:
-        sys.exit(status)
+    """Run a step. A build's log is long, so it is shown only if the build fails."""
+    log = subprocess.PIPE if module == "uv" else None
+    done = subprocess.run(
+        [sys.executable, "-m", module, *arguments],
+        stdout=log,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    if done.returncode:
+        print(done.stdout or "", end="", file=sys.stderr)
+        sys.exit(done.returncode)
 
 
 def main() -> None:
