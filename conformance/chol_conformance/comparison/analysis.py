@@ -16,6 +16,7 @@ from chol_conformance.comparison.speed import Pace, SpeedChange, paces, speed_ch
 from chol_conformance.records import Record, Result, Status
 
 _Step = tuple[int, int]
+_LEFT_OUT = Change(Kind.NOT_COMPARABLE, "Left out of some runs")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +76,7 @@ def compare(records: Sequence[Record], *, across_targets: bool = False) -> Compa
     if across_targets:
         columns = by_target(columns, records)
     histories = _histories(columns, across_targets)
-    tally = _Tally(same_target=not across_targets)
+    tally = _Tally(columns, same_target=not across_targets)
     for position, history in enumerate(histories):
         tally.add(position, history)
     timed = paces(columns, across_targets=across_targets)
@@ -85,7 +86,7 @@ def compare(records: Sequence[Record], *, across_targets: bool = False) -> Compa
         compared=len(tally.compared),
         groups=tuple(in_order(tally.groups(histories))),
         steady=tuple(_steady([histories[position] for position in tally.compared])),
-        gaps=tuple(_gaps(columns, across_targets)),
+        gaps=tuple(_gaps(columns, tally.linked, across_targets)),
         paces=tuple(timed),
         speed=tuple(
             change for pace in timed for change in speed_changes(pace, across_targets=across_targets)
@@ -108,8 +109,15 @@ def _histories(columns: Sequence[Column], across_targets: bool) -> list[History]
 class _Tally:
     """Which histories show each change, and which could have."""
 
-    def __init__(self, *, same_target: bool) -> None:
+    def __init__(self, columns: Sequence[Column], *, same_target: bool) -> None:
         self.compared: list[int] = []
+        self.linked: set[tuple[int, str]] = (
+            set()
+        )  # columns and targets with a case set against an earlier one
+        self._whole = [
+            {target if same_target else "" for target, record in column.records.items() if _is_whole(record)}
+            for column in columns
+        ]
         self._same_target = same_target
         self._hits: dict[tuple[Change, _Step | None], list[int]] = defaultdict(list)
         self._ran: dict[_Step, list[int]] = defaultdict(list)
@@ -117,12 +125,14 @@ class _Tally:
 
     def add(self, position: int, history: History) -> None:
         comparable = False
-        for step, before, after in self._steps(history):
+        steps = list(self._steps(history))
+        for step, before, after in steps:
             change = difference(before, after, same_target=self._same_target)
             if change:
                 self._hits[change, step].append(position)
             if change is not INPUT_CHANGED and after.status is not Status.UNSUPPORTED:
                 comparable = True
+                self.linked.add((step[1], history.target))
                 self._ran[step].append(position)
                 if gave_factor(before) and gave_factor(after):
                     self._factored[step].append(position)
@@ -131,7 +141,11 @@ class _Tally:
             self.compared.append(position)
             if all(result.status.is_fault for result in judged):
                 self._hits[fault(Kind.COMMON, judged[-1]), None].append(position)
-        elif len(judged) == 1:
+            if any(
+                r is None and history.target in w for r, w in zip(history.results, self._whole, strict=True)
+            ):
+                self._hits[_LEFT_OUT, None].append(position)
+        elif len(judged) == 1 and not (steps and self._same_target):
             self._hits[_alone(judged[0]), None].append(position)
 
     def _steps(self, history: History) -> Iterator[tuple[_Step, Result, Result]]:
@@ -187,18 +201,30 @@ def _verdict_varies(history: History) -> bool:
     return len({(result.status, result.cause) for _, result in history.judged()}) > 1
 
 
-def _gaps(columns: Sequence[Column], across_targets: bool) -> Iterator[Gap]:
-    started: dict[str, None] = {}
+def _is_whole(record: Record) -> bool:
+    return record.gap is None and bool(record.results)
+
+
+def _gaps(columns: Sequence[Column], linked: set[tuple[int, str]], across_targets: bool) -> Iterator[Gap]:
+    started: dict[str, None] = {}  # the targets that an earlier column has cases of
     for index, column in enumerate(columns):
-        ran = [target for target, record in column.records.items() if record.unavailable is None]
+        ran = {target: record for target, record in column.records.items() if record.unavailable is None}
         for target, record in column.records.items():
             cause = record.gap
-            if cause is None and not record.results and not record.timings:
+            if cause is None and not record.results and (target in started or not record.timings):
                 cause = "the record holds no cases"
+            follows = bool(started) if across_targets else target in started
+            if (
+                cause is None
+                and follows
+                and linked
+                and (index, "" if across_targets else target) not in linked
+            ):
+                cause = "no case can be set against an earlier record"
             if cause is not None:
                 yield Gap(index, target, cause, hides=not ran or target in ran or target in started)
         if ran and not across_targets:
             for target in started:
                 if target not in column.records:
                     yield Gap(index, target, "there is no record", hides=True)
-        started |= dict.fromkeys(ran)
+        started |= {target: None for target, record in ran.items() if record.results}

@@ -60,7 +60,9 @@ class Facet:
         """Ways to narrow `scope` that lose none of `hits`."""
         seen, possible = self.values(hits), self.values(scope)
         others = [value for value in possible if value not in seen]
-        cost = 3 + log_choices(len(possible), len(seen)) + min(len(seen), len(others))
+        if not others:
+            return
+        cost = 2 + log_choices(len(possible), len(seen)) + min(len(seen), len(others))
         if len(seen) <= max(_LONGEST_LIST, len(others) * (len(seen) <= 2 * _LONGEST_LIST)):
             yield Condition(self.words(seen), self.having(seen), cost)
         elif len(others) <= _LONGEST_LIST:

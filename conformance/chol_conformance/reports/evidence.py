@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from chol_conformance.cases.case import Case
+from chol_conformance.cases.support import USERS_PREFIX
 from chol_conformance.comparison import Column, History
 from chol_conformance.records import Behaviour, Result, Status
 from chol_conformance.reports.content import Evidence, Statement, Tone, counted
@@ -19,6 +22,12 @@ def evidence(history: History, columns: Sequence[Column]) -> Iterator[Evidence]:
         shown, key=lambda pair: (_verdict(pair[1]), (*complaints(pair[1]), *_facts(pair[1])), pair[1].sketch)
     ):
         yield Evidence(", ".join(column.title for column, _ in agreeing), verdict, facts, sketch)
+
+
+def replay_command(case: Case, target: str) -> str:
+    """A record holds the name of a user's matrix file, but not its folder."""
+    own = ["--matrix", case.family.removeprefix(USERS_PREFIX)] * case.family.startswith(USERS_PREFIX)
+    return shlex.join(["chol-conformance", "replay", case.id, "--target", target, *own])
 
 
 def conduct(result: Result, *, exact: bool = False) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
 from chol_conformance.records import Result, Status
 from chol_conformance.reports.content import Row, Scope, Statement, Tone, counted
-from chol_conformance.reports.evidence import conduct, evidence
+from chol_conformance.reports.evidence import conduct, evidence, replay_command
 
 _LISTED_CASES = 40
 _TONES = {
@@ -70,7 +70,7 @@ def _commands(example: History, step: tuple[int, int] | None, columns: Sequence[
     """The replay, and then the command that sets up both releases, where they are known ones."""
     index = step[1] if step else example.judged()[-1][0]
     target = example.target or columns[index].title
-    yield shlex.join(["chol-conformance", "replay", example.case.id, "--target", target])
+    yield replay_command(example.case, target)
     if step and example.target:
         records = [columns[side].records[target] for side in step]
         releases = {r.environment.cuda: None for r in records if r.environment and r.environment.cuda}

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from chol.text import printable
 from chol_conformance.records import Record, Result, Status
-from chol_conformance.reports.evidence import complaints
+from chol_conformance.reports.evidence import complaints, replay_command
 
 _COUNTS = {"tests": ".//testcase", "failures": ".//failure", "errors": ".//error", "skipped": ".//skipped"}
 
@@ -51,5 +50,5 @@ def _outcome(test: Element, record: Record, result: Result) -> None:
     else:
         tag = "failure" if result.status is Status.FAIL else "error"
         element = SubElement(test, tag, type=printable(result.cause), message=printable(reasons[0]))
-    command = shlex.join(["chol-conformance", "replay", result.case.id, "--target", record.target])
+    command = replay_command(result.case, record.target)
     element.text = printable("\n".join([*reasons, command]), multiline=True)

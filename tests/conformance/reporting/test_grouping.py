@@ -1,0 +1,76 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from chol_conformance.comparison import Kind, group_faults
+from chol_conformance.records import Known, Status
+
+
+def lines(group):
+    return {
+        (clause.targets, "; ".join(clause.conditions), clause.hits, clause.among) for clause in group.clauses
+    }
+
+
+@pytest.mark.parametrize(
+    ("where", "words", "count"),
+    [
+        (
+            lambda c: c.family == "negative-pivot" and c.n in (64, 128) and not c.upper,
+            "negative-pivot; pivot 64 or 128; lower; all dtypes; n = 64 or 128",
+            16,
+        ),
+        (
+            lambda c: c.upper and c.dtype.startswith("complex"),
+            "upper; complex dtypes; n = 3 to 128",
+            96,
+        ),
+        (lambda c: c.batch and c.n > 16, "both triangles; all dtypes; n = 63 to 128; batches", 128),
+    ],
+)
+def test_a_planted_pattern_is_recovered_in_one_line(make, where, words, count):
+    (group,) = group_faults([make.record(edit=make.failed, where=where), make.record(target="sound")])
+    assert lines(group) == {(("lib",), words, count, count)}
+
+
+def test_targets_that_fail_alike_share_a_line_and_others_get_their_own(make):
+    def upper_nan(case):
+        return case.family == "nan-pivot" and case.upper
+
+    (group,) = group_faults(
+        [
+            make.record(target="one", edit=make.failed, where=upper_nan),
+            make.record(target="two", edit=make.failed, where=upper_nan),
+            make.record(target="batched", edit=make.failed, where=lambda case: case.family == "nan-pivot"),
+        ]
+    )
+    assert lines(group) == {
+        (("one", "two"), "nan-pivot; upper; all dtypes; n = 3 to 128", 96, 96),
+        (("batched",), "nan-pivot; both triangles; all dtypes; n = 3 to 128", 96, 96),
+    }
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_scattered_failures_get_no_invented_pattern(make, seed):
+    unlucky = set(random.Random(seed).sample(make.cases, 40))
+    (group,) = group_faults([make.record(edit=make.failed, where=unlucky.__contains__)])
+    assert lines(group) == {(("lib",), "both triangles; all dtypes; n = 3 to 128", 40, len(make.cases))}
+
+
+def test_checks_crashes_and_known_faults_are_separate_causes(make):
+    edits = {
+        3: lambda result: make.failed(result, "inaccurate"),
+        16: lambda result: replace(make.failed(result, "inaccurate"), known=Known("theirs")),
+        63: lambda result: replace(result, status=Status.CRASH),
+        64: lambda result: replace(result, status=Status.UNSUPPORTED),
+    }
+    record = make.record(edit=lambda result: edits[result.case.n](result), where=lambda case: case.n in edits)
+    found = {
+        (g.change.kind, g.change.title, *{h.case.n for h in g.histories}) for g in group_faults([record])
+    }
+    assert found == {
+        (Kind.FAILURE, "Inaccurate", 3),
+        (Kind.KNOWN, "Inaccurate", 16),
+        (Kind.FAILURE, "Crash", 63),
+    }

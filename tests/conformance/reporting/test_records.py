@@ -1,0 +1,174 @@
+import json
+import lzma
+import math
+import typing
+from dataclasses import replace
+
+import pytest
+
+from chol.errors import InputError
+from chol_conformance import records
+from chol_conformance.__main__ import main
+from chol_conformance.cases.case import Triangle, Truth
+from chol_conformance.records import Known, Library, Record, Status, Timing
+from chol_conformance.records.codec import stored_fields
+
+SCHEMA = json.loads(records.SCHEMA.read_text())
+
+
+@pytest.fixture
+def record(make):
+    def edit(result):
+        return replace(make.failed(result), error=math.inf, known=Known("é\n\0\ud800"), runs=3, failed_runs=1)
+
+    timing = Timing("factor", 8, 64, "float32", Triangle.LOWER, (0.5, 0.25))
+    return make.record(edit=edit, where=lambda case: case.n == 64, label="CUDA 12.6.3", timings=(timing,))
+
+
+def shards_of(record, count):
+    return [replace(record, results=record.results[i::count], shard=(i + 1, count)) for i in range(count)]
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_record_reads_back_as_it_was_written(record, tmp_path, compress):
+    assert records.read(records.write(record, tmp_path, compress=compress)) == record
+
+
+def test_writing_compressed_replaces_the_plain_file(record, tmp_path):
+    records.write(record, tmp_path)
+    records.write(record, tmp_path, compress=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["lib_cuda-12.6.3.json.xz"]
+
+
+def test_names_stay_in_the_folder_and_apart(make, tmp_path):
+    names = ["../a.py:f", "..\\a.py:f", "a.py:F", "a.py:f", "a.py-f", "行列", "x" * 400, "x" * 401]
+    paths = {records.write(make.record(target=name, label=name), tmp_path) for name in names}
+    assert len({path.name.lower() for path in paths}) == len(names)
+    assert {path.parent for path in paths} == {tmp_path}
+
+
+def test_the_schema_accepts_written_records_and_refuses_a_wrong_status(record, tmp_path):
+    jsonschema = pytest.importorskip("jsonschema")
+    unavailable = Record("lib", "quick", "0.1.0", None, unavailable="no such release", shard=(1, 2))
+    for each in (unavailable, replace(record, results=record.results[::7])):
+        document = json.loads(records.write(each, tmp_path).read_text())
+        jsonschema.validate(document, SCHEMA)
+    document["results"][0]["status"] = "fine"
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(document, SCHEMA)
+
+
+def test_the_schema_has_every_field_and_value_of_the_dataclasses():
+    assert set(SCHEMA["properties"]) == {"format", "version", *stored_fields(Record)}
+    assert SCHEMA["properties"]["version"]["const"] == records.FORMAT_VERSION
+    for name in SCHEMA["$defs"].keys() - {"number"}:
+        kind = getattr(records, name.capitalize())
+        assert list(SCHEMA["$defs"][name]["properties"]) == list(typing.get_type_hints(kind))
+    assert SCHEMA["$defs"]["result"]["properties"]["status"]["enum"] == list(Status)
+    assert SCHEMA["$defs"]["result"]["properties"]["truth"]["enum"] == list(Truth)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 2, "novel": 1', "has record format 2.*Upgrade chol"),
+        ('"version": 1', '"version": "1"', "no format version"),
+        ('"format": "chol-conformance-record"', '"format": "other"', "is not a record"),
+        ('"status":"pass"', '"status":"fine"', r"results\[0\].status should be one of pass, fail"),
+        ('"status":"pass",', "", r"results\[0\] lacks the field 'status'"),
+        ('"status":"pass"', '"status":"pass","colour":1', "unknown field 'colour'"),
+        ('"runs":3', '"runs":true', "runs should be an integer, not True"),
+        ('"runs":3', '"runs":1' + "0" * 400, "runs is too large"),
+        ('"error":"inf"', '"error":[]', "error should be a number"),
+        ('"info":[[0,128]]', '"info":[[0]]', r"behaviour.info\[0\] should be a list of 2 items"),
+        ('"case":"nan-pivot@128', '"case":"//', "case should be a case id"),
+        ("complex128/upper", "complex128/lower", "2 results for nan-pivot@128"),
+        ("[0.5, 0.25]", "[0.5, 0]", "positive durations"),
+        ('"suite"', '"shard": [3, 2], "suite"', "no shard 3 of 2"),
+        ('"suite":', '"suite"', "not JSON at line 1"),
+    ],
+)
+def test_damage_is_named_with_its_place(record, tmp_path, old, new, message):
+    path = records.write(record, tmp_path)
+    path.write_text(path.read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=message) as caught:
+        records.read(path)
+    assert str(path) in str(caught.value)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_record_cut_anywhere_is_truncated(record, tmp_path, compress):
+    path = records.write(replace(record, results=record.results[:2]), tmp_path, compress=compress)
+    data = path.read_bytes().rstrip(b"\n")
+    for length in range(1, len(data), 7):
+        path.write_bytes(data[:length])
+        with pytest.raises(InputError, match="truncated"):
+            records.read_all([tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("a.json", b"", "it is empty"),
+        ("a.json", b"\x80\x81\x82", "not JSON"),
+        ("a.json", b"[" * 100_000, "not JSON|truncated"),
+        ("a.json", b"[]", "not a record"),
+        ("a.json.xz", b"plain text that is long enough", "not sound xz"),
+        ("a.json.xz", lzma.compress(b"null"), "not a record"),
+    ],
+    ids=range(6),
+)
+def test_other_files_get_a_message(tmp_path, name, data, message):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(InputError, match=message):
+        records.read(tmp_path / name)
+
+
+def test_a_folder_may_hold_other_json_but_must_hold_a_record(record, tmp_path):
+    (tmp_path / "notes.json").write_text("{}")
+    with pytest.raises(InputError, match="holds no records"):
+        records.read_all([tmp_path])
+    path = records.write(record, tmp_path / "deep")
+    assert records.read_all([tmp_path, path]) == [record]
+
+
+def test_shards_merge_into_the_record_of_one_run(make, tmp_path):
+    whole = make.record()
+    for shard in reversed(shards_of(whole, 3)):
+        records.write(shard, tmp_path / f"job-{4 - shard.shard[0]}")
+    assert records.read_all([tmp_path]) == [whole]
+
+
+def test_the_shards_of_two_runs_are_kept_apart_by_their_folders(make, tmp_path):
+    old, new = make.record(), make.record(edit=make.failed)
+    for folder, shard in [("old", shards_of(old, 2)[0]), *(("new", shard) for shard in shards_of(new, 2))]:
+        records.write(shard, tmp_path / folder)
+    first, second = records.read_all([tmp_path / "old", tmp_path / "new"])
+    assert (first.missing_shards, second) == ((2,), new)
+
+
+def test_an_absent_or_unavailable_shard_leaves_the_record_incomplete(make):
+    first, second, _ = shards_of(make.record(), 3)
+    merged = records.merge([first, replace(second, results=(), environment=None, unavailable="no GPU")])
+    assert (merged.complete, merged.gap) == (False, "missing shards: 2, 3")
+
+
+def test_shards_of_different_runs_are_refused(make):
+    first, second = shards_of(make.record(), 2)
+    newer = replace(second.environment, libraries=(Library("cusolver", "99"),))
+    for other, message in [
+        (first, "the same shard"),
+        (replace(second, shard=(2, 3)), "number of shards"),
+        (replace(second, environment=newer), "cusolver version"),
+        (replace(second, results=first.results), "overlap"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            records.merge([first, other])
+
+
+def test_the_merge_command_compresses_and_exits_3_until_every_shard_is_there(make, tmp_path):
+    whole, command = make.record(), ["merge", str(tmp_path / "in"), "-o", str(tmp_path / "out"), "--compress"]
+    for shard, code in zip(shards_of(whole, 2), (3, 0), strict=True):
+        records.write(shard, tmp_path / "in")
+        assert main(command) == code
+    assert records.read(tmp_path / "out" / "lib.json.xz") == whole
