@@ -85,9 +85,9 @@ def inverse(factor: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:
     factors = _lower_stack(factor, upper)
     n = factor.shape[-1]
     inverses: Array = _substituter(len(factors), n, n // 2, dtype).inverse(factors, dtype)
-    for j in range(n):
-        inverses[:, j, j] = inverses[:, j, j].real
-        inverses[:, j, j + 1 :] = inverses[:, j + 1 :, j].conj()
+    np.copyto(inverses, inverses.mT.conj(), where=~np.tri(n, dtype=bool))
+    if dtype.kind == "c":
+        inverses.imag[:, np.arange(n), np.arange(n)] = 0
     inverses[_failed(factors)] = _nan(dtype)
     inverses = inverses.reshape(factor.shape)
     return inverses.mT if upper else inverses

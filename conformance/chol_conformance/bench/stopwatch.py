@@ -50,7 +50,10 @@ def time_calls(
     gc.disable()
     try:
         sample(1)  # compiles, loads and allocates
-        calls = math.ceil(_SAMPLE_SECONDS / sample(1)[0])
+        estimate = sample(1)[0]
+        if estimate < 10 * _SAMPLE_SECONDS:
+            estimate = min(estimate, sample(1)[0], sample(1)[0])
+        calls = math.ceil(_SAMPLE_SECONDS / estimate)
         calls = min(calls, len(inputs)) if restore else calls
         if calls > 1:
             sample(calls)  # the memory pool grows to hold several results

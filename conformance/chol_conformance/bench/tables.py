@@ -85,7 +85,7 @@ def setting(session: Session) -> str:
     facts += [f"CUDA {each.cuda}" for each in environments if each.cuda]
     if not facts:
         facts += [each.platform for each in environments]
-        facts += [f"BLAS threads: {each.threads}" for each in environments if each.threads]
+        facts += [f"BLAS threads: {each.threads}" for each in environments[:1] if each.threads]
     libraries = (library for each in environments for library in each.libraries if library.version)
     facts += [f"{each.name} {each.version}" for each in libraries if each.name in _NAMED_LIBRARIES]
     return "; ".join(dict.fromkeys([*facts, f"chol {chol.__version__}"]))
@@ -102,7 +102,8 @@ def _timing_table(contest: Contest, session: Session) -> Table:
         notes.append(f"Speed-up: the time of {baseline.target} over that of {subject.target}.")
     if any(map(contest.goal, contest.workloads)):
         verdicts = {True: " met", False: " MISSED", None: ""}
-        cells["goal"] = [_times(contest.goal(w)) + verdicts[contest.is_met(w)] for w in contest.workloads]
+        goals = ((contest.goal(workload), contest.is_met(workload)) for workload in contest.workloads)
+        cells["goal"] = [f"{least:.3g}x{verdicts[met]}" if least else "-" for least, met in goals]
     if ceilings := session.ceilings:
         bounds = [(*ceilings.bound(workload), subject.median(workload)) for workload in contest.workloads]
         cells["of ceiling"] = [f"{least / took:.0%} {name}" if took else "-" for least, name, took in bounds]

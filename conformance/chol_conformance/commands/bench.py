@@ -30,7 +30,7 @@ from chol_conformance.commands.options import _count
 from chol_conformance.targets import Device, Target
 from chol_conformance.worker import DEFAULT_TIMEOUT
 
-_CPU_TARGETS = ("chol", "numpy", "scipy", "torch", "jax", "mlx")
+_CPU_TARGETS = ("chol", "numpy", "torch", "jax", "mlx")
 _GPU_TARGETS = (
     "chol-cuda",
     "torch-cuda",
@@ -110,8 +110,8 @@ def _device(args: argparse.Namespace, named: Sequence[Target]) -> Device:
         return Device(args.device)
     if named:
         return named[0].device
-    if reason := chol.cuda.why_unavailable():
-        print(printable(f"Timing the CPU, since there is no GPU path: {reason}"))
+    if chol.cuda.why_unavailable():
+        print("Timing the CPU. `chol info` says why there is no GPU path.")
         return Device.CPU
     return Device.CUDA
 
