@@ -178,8 +178,7 @@ class _Tally:
 
 def _alone(result: Result) -> Change:
     if result.status.is_fault:
-        change = fault(Kind.NOT_COMPARABLE, result)
-        return Change(change.kind, f"Ran only once, and failed ({change.title.lower()})", known=change.known)
+        return Change(Kind.NOT_COMPARABLE, f"Ran only once, and failed ({result.cause})", known=result.known)
     return Change(Kind.NOT_COMPARABLE, "Ran only once, and passed")
 
 

@@ -17,9 +17,34 @@ DRIFT_MIN_N = 8
 INPUT_CHANGED = Change(Kind.NOT_COMPARABLE, "The input changed")
 BITS_CHANGED = Change(Kind.BITS, "Other bits, as accurate")
 
+# Checks that are named for what they look at. The name of any other says what went wrong.
+_TITLES = {
+    "exception": "Unexpected exception",
+    "shape": "Wrong shape",
+    "dtype": "Wrong dtype",
+    "info-form": "Malformed info",
+    "non-finite": "NaN or Inf in the result",
+    "other-triangle": "Other triangle not zero",
+    "diagonal": "Diagonal not real and positive",
+    "accuracy": "Inaccurate result",
+    "neighbours": "A failure spoils its neighbours",
+    "leading-block": "Wrong leading block after a failure",
+    "failure-fill": "No NaN fill after a failure",
+    "input-changed": "Input overwritten",
+    "out-of-bounds": "Write out of bounds",
+    "unread-half": "Depends on the unread half",
+    "imaginary-diagonal": "Depends on the diagonal's imaginary part",
+    "repeatability": "Other bits on a repeat",
+}
+
 
 def fault(kind: Kind, result: Result) -> Change:
-    return Change(kind, result.cause.replace("-", " ").capitalize(), known=result.known)
+    cause = result.cause
+    return Change(kind, _TITLES.get(cause) or _capital(cause.replace("-", " ")), known=result.known)
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def difference(before: Result, after: Result, *, same_target: bool = True) -> Change | None:
@@ -37,13 +62,14 @@ def difference(before: Result, after: Result, *, same_target: bool = True) -> Ch
     if _worse(before, after):
         change = fault(Kind.REGRESSION, after)
         if flip and flip.flip is Flip.STOPPED:
-            return replace(change, title=f"{flip.title} ({change.title.lower()})", flip=flip.flip)
+            return replace(change, title=f"{flip.title} ({after.cause})", flip=flip.flip)
         return change
     if before.status.is_fault and not after.status.is_fault:
         return fault(Kind.FIX, before)
     if before.cause != after.cause:
-        causes = (fault(Kind.BEHAVIOUR, result).title for result in (before, after))
-        return flip or Change(Kind.BEHAVIOUR, "{} before, {} now".format(*causes).capitalize())
+        return flip or Change(
+            Kind.BEHAVIOUR, f"Fails in another way: {before.cause} before, {after.cause} now"
+        )
     if not flip and (title := _other_behaviour(before.behaviour, after.behaviour, same_target)):
         return Change(Kind.BEHAVIOUR, title)
     return flip or _numerical(before, after)
@@ -80,8 +106,9 @@ def _flip(before: Result, after: Result) -> Change | None:
     if _loses_member(before.behaviour, after.behaviour):
         return Change(Kind.BEHAVIOUR, f"Factored before, {_in_place_of_factor(after)} now", Flip.STOPPED)
     if _loses_member(after.behaviour, before.behaviour):
-        word = _in_place_of_factor(before)
-        return Change(Kind.BEHAVIOUR, f"{word[0].upper()}{word[1:]} before, factors now", Flip.STARTED)
+        return Change(
+            Kind.BEHAVIOUR, _capital(f"{_in_place_of_factor(before)} before, factors now"), Flip.STARTED
+        )
     return None
 
 

@@ -132,7 +132,7 @@ class Facets:
 
     def __init__(self, histories: Sequence[History]) -> None:
         self.target = Targets(histories, lambda h: h.target)
-        operation = Facet(histories, lambda h: h.case.operation)
+        operation = Facet(histories, lambda h: h.case.operation, "{} only")
         truth = Facet(histories, lambda h: h.truth, "{} input")
         self.family = Facet(histories, lambda h: h.case.family)
         pivot = Numbers(histories, lambda h: h.case.pivot, "pivot {}")
@@ -148,8 +148,8 @@ class Facets:
         matrix = (operation, truth, self.family, pivot, last, triangle, dtype, n)
         self.in_reading_order = (self.target, *matrix, batching, members, layout, scenario)
         self.always_stated = (self.target, triangle, dtype, n)
-        self.dividing = (self.target, operation, truth, self.family, triangle, dtype, batching, scenario)
+        self.dividing = (operation, truth, self.family, triangle, dtype, batching, scenario)
 
 
 def _place_of_pivot(history: History) -> str:
-    return "at the last pivot" if history.case.pivot == history.case.n else "defect not at the last pivot"
+    return "at the last pivot" if history.case.pivot == history.case.n else "not at the last pivot"

@@ -8,10 +8,12 @@ the count beside it says how many others do.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from chol_conformance.comparison.changes import fault
 from chol_conformance.comparison.facets import Condition, Facet, Facets, bits, log_choices
@@ -19,7 +21,8 @@ from chol_conformance.comparison.history import Change, Clause, Group, History, 
 from chol_conformance.records import Record
 
 _MOST_CLAUSES = 4
-_CLAUSE_COST = 14  # bits; a further line must tell the reader this much
+# A further line must shorten the description to this fraction, and then by this many bits.
+_CLAUSE_GAIN, _CLAUSE_COST = 0.85, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,38 +52,39 @@ class Population:
         return Group(change, step, tuple(self._histories[position] for position in hits), tuple(clauses))
 
     def _divide(self, hits: int, misses: int) -> list[_Fit]:
-        """Split the cases in two, and again, for as long as that shortens their description."""
-        fits = [self._fit(hits, misses)]
-        splits = {hits: self._best_split(fits[0], misses)}
-        while len(fits) < _MOST_CLAUSES:
-            fit = max(fits, key=lambda fit: splits[fit.hits][0])
-            saving, halves = splits[fit.hits]
-            if saving <= _CLAUSE_COST:
+        """Take together the targets that behave alike, then split what is described better in two parts."""
+        fit = functools.cache(lambda part: self._fit(part, misses))
+        whole = fit(hits)
+        if not _meeting(whole.conditions.values(), misses):
+            return [whole]
+        alike: dict[tuple[str, ...], int] = defaultdict(int)
+        for cases in self._facets.target.cases.values():
+            if part := hits & cases:
+                alike[tuple(condition.text for condition in fit(part).conditions.values())[1:]] |= part
+        parts = list(alike.values())
+
+        def saving(one: int, other: int) -> float:
+            """Of describing two sets of cases apart."""
+            return _CLAUSE_GAIN * fit(one | other).cost - fit(one).cost - fit(other).cost - _CLAUSE_COST
+
+        while len(parts) > 1:
+            pair = min(combinations(parts, 2), key=lambda pair: saving(*pair))
+            if saving(*pair) > 0 and len(parts) <= _MOST_CLAUSES:
                 break
-            fits = [other for other in fits if other is not fit] + halves
-            splits |= {half.hits: self._best_split(half, misses) for half in halves}
-        return fits
+            parts = [part for part in parts if part not in pair] + [sum(pair)]
+        while len(parts) < _MOST_CLAUSES:
+            loose = (part for part in parts if _meeting(fit(part).conditions.values(), misses))
+            halves = [(half, part & ~half) for part in loose for half in self._halves(part)]
+            best = max(halves, key=lambda pair: saving(*pair), default=None)
+            if best is None or saving(*best) <= 0:
+                break
+            parts = [part for part in parts if part != sum(best)] + list(best)
+        return [fit(part) for part in parts]
 
-    def _best_split(self, fit: _Fit, misses: int) -> tuple[float, list[_Fit]]:
-        best: tuple[float, list[_Fit]] = (0, [])
-        if _meeting(fit.conditions.values(), misses):
-            for part in self._parts(fit.hits):
-                halves = [self._fit(part, misses), self._fit(fit.hits & ~part, misses)]
-                saving = fit.cost - sum(half.cost for half in halves)
-                if saving > best[0]:
-                    best = (saving, halves)
-        return best
-
-    def _parts(self, hits: int) -> Iterator[int]:
-        tried = {0, hits}
+    def _halves(self, hits: int) -> Iterator[int]:
         for facet in self._facets.dividing:
             parts = sorted((hits & cases for cases in facet.cases.values()), key=int.bit_count, reverse=True)
-            # Targets that behave alike have about as many hits, so they are neighbours in this order.
-            leading = [sum(parts[:count]) for count in range(2, len(parts))] * (facet is self._facets.target)
-            for part in parts[:6] + leading:
-                if part not in tried:
-                    tried |= {part, hits & ~part}
-                    yield part
+            yield from (part for part in parts[:6] if part not in (0, hits))
 
     def _fit(self, hits: int, misses: int) -> _Fit:
         """Add the condition that saves the most until none saves any; then drop those made redundant."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import statistics
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -60,14 +62,16 @@ def speed_changes(pace: Pace, *, across_targets: bool) -> Iterator[SpeedChange]:
     first, *later = pace.seconds
     for before, after in ((first, other) for other in later) if across_targets else pairwise(pace.seconds):
         ratio = pace.median(after) / pace.median(before)
-        if (
-            max(ratio, 1 / ratio) >= LARGE
-            and _chance(pace.seconds[before], pace.seconds[after]) < SIGNIFICANT
-        ):
+        if max(ratio, 1 / ratio) >= LARGE and chance(pace.seconds[before], pace.seconds[after]) < SIGNIFICANT:
             yield SpeedChange(pace, (before, after), ratio)
 
 
-def _chance(one: Sequence[float], other: Sequence[float]) -> float:
-    from scipy.stats import mannwhitneyu  # takes a second to import
+def chance(one: Sequence[float], other: Sequence[float]) -> float:
+    """The two-sided p of the Mann-Whitney U test, in its normal approximation. Ties only make it larger.
 
-    return float(mannwhitneyu(one, other).pvalue)
+    SciPy has this test, but importing `scipy.stats` takes as long as the rest of a comparison.
+    """
+    ordered, pairs = sorted(other), len(one) * len(other)
+    wins = sum(bisect_left(ordered, seconds) + bisect_right(ordered, seconds) for seconds in one) / 2
+    spread = math.sqrt(pairs * (len(one) + len(other) + 1) / 12)
+    return min(1.0, math.erfc((abs(wins - pairs / 2) - 0.5) / spread / math.sqrt(2)))

@@ -28,12 +28,15 @@ class Statement:
 class Scope:
     """One line of a finding: which cases it concerns."""
 
-    targets: str
+    targets: tuple[str, ...]
     conditions: tuple[str, ...]
     share: str
 
     def __str__(self) -> str:
-        return f"{self.targets}: " * bool(self.targets) + f"{'; '.join(self.conditions)} ({self.share})"
+        return (
+            f"{', '.join(self.targets)}: " * bool(self.targets)
+            + f"{'; '.join(self.conditions)} ({self.share})"
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +65,7 @@ class Row:
     when: str = ""  # the step in words
     known: Known | None = None
     example: str = ""
+    symptom: str = ""  # what the example shows, in a line
     evidence: tuple[Evidence, ...] = ()
     cases: tuple[str, ...] = ()
     more_cases: int = 0

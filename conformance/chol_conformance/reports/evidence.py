@@ -38,14 +38,15 @@ def conduct(result: Result, *, exact: bool = False) -> str:
     if behaviour.raised:
         return "raises"
     if behaviour.failed_members:
-        return f"info {behaviour.info[0][1]}" if exact and behaviour.info else "reported"
-    return "silent NaN/Inf" if behaviour.non_finite else "factors"
+        report = f"info {behaviour.info[0][1]}" if exact and behaviour.info else "reported"
+        return f"NaN/Inf, {report}" if behaviour.non_finite else report
+    return "NaN/Inf, silent" if behaviour.non_finite else "factors"
 
 
 def complaints(result: Result) -> Iterator[str]:
     """Why a result is not a pass, the most telling reason first."""
     for finding in result.findings:
-        yield f"{finding.check}: observed {finding.observed}; expected {finding.expected}"
+        yield f"observed {finding.observed}; expected {finding.expected} ({finding.check})"
     if detail := result.detail.strip():
         half = _LONGEST_DETAIL // 2
         yield detail if len(detail) <= _LONGEST_DETAIL else f"{detail[:half]} [...] {detail[-half:]}"

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
 from chol_conformance.records import Result, Status
 from chol_conformance.reports.content import Row, Scope, Statement, Tone, counted
-from chol_conformance.reports.evidence import conduct, evidence, replay_command
+from chol_conformance.reports.evidence import complaints, conduct, evidence, replay_command
 
 _LISTED_CASES = 40
 _TONES = {
@@ -44,6 +44,7 @@ def group_row(group: Group, columns: Sequence[Column]) -> Row:
         when=_when(step, columns),
         known=change.known,
         example=f"{example.target} {example.case.id}".lstrip(),
+        symptom=_symptom(group, example),
         evidence=tuple(evidence(example, columns)),
         cases=tuple(f"{history.target} {history.case.id}".lstrip() for history in cases[:_LISTED_CASES]),
         more_cases=max(0, len(cases) - _LISTED_CASES),
@@ -52,6 +53,17 @@ def group_row(group: Group, columns: Sequence[Column]) -> Row:
 
 def _tone(group: Group) -> Tone:
     return Tone.BAD if group.change.flip is Flip.STOPPED else _TONES[group.change.kind]
+
+
+def _symptom(group: Group, example: History) -> str:
+    kind = group.change.kind
+    sides = [example.results[side] for side in group.step or (example.judged()[-1][0],)]
+    results = [result for result in sides if result]
+    if kind is Kind.BEHAVIOUR:
+        words = list(dict.fromkeys(conduct(result, exact=True) for result in results))
+        return f"{example.case.id}: {'; then '.join(words)}" if len(words) > 1 else ""
+    complaint = next(complaints(results[0 if kind is Kind.FIX else -1]), "").partition("\n")[0]
+    return f"{example.case.id}: {complaint}" if complaint else ""
 
 
 def _when(step: tuple[int, int] | None, columns: Sequence[Column]) -> str:
@@ -63,7 +75,7 @@ def _scope(clause: Clause) -> Scope:
         share = f"{clause.hits:,} of {clause.among:,} such cases"
     else:
         share = "the only such case" if clause.hits == 1 else f"all {clause.hits:,} such cases"
-    return Scope(", ".join(clause.targets), clause.conditions, share)
+    return Scope(clause.targets, clause.conditions, share)
 
 
 def _commands(example: History, step: tuple[int, int] | None, columns: Sequence[Column]) -> Iterator[str]:
@@ -110,7 +122,7 @@ def _behaviour(results: Sequence[Result], tone: Tone) -> Statement:
     if len(words) > 1:
         words = Counter(conduct(result) for result in results)
     word, count = words.most_common(1)[0]
-    return Statement(word if count == len(results) else f"{word} in {count:,}", tone)
+    return Statement(word if count == len(results) else f"{word} ({count:,} of {len(results):,})", tone)
 
 
 def _bits(group: Group, index: int) -> Statement:
@@ -135,7 +147,7 @@ def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Ite
         pace, call = group[0].pace, group[0].pace.call
         target = target or columns[step[1]].title
         lines = [
-            Scope(target, (each.pace.name,), f"{max(each.ratio, 1 / each.ratio):.2f} times {word}")
+            Scope((target,), (each.pace.name,), f"{max(each.ratio, 1 / each.ratio):.2f} times {word}")
             for each in group
         ]
         shape = ["--n", str(call.n), "--batch", str(call.batch), "--dtype", call.dtype]

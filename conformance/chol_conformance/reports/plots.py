@@ -53,7 +53,7 @@ def sketch_paths(sketch: Sketch) -> dict[str, str]:
 
 
 def error_plots(columns: Sequence[Column], *, across_targets: bool = False) -> list[Plot]:
-    """A factor's worst error at each n: a plot for each target, a line for each column or else dtype."""
+    """The worst error near each power of two: a plot for each target, a line for each column or dtype."""
     worst: dict[str, dict[tuple[int, str], dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
     for index, column in enumerate(columns):
         for target, record in column.records.items():
@@ -62,7 +62,8 @@ def error_plots(columns: Sequence[Column], *, across_targets: bool = False) -> l
                     dtype = result.case.dtype
                     line = (index, column.title) if len(columns) > 1 else (DTYPES.index(dtype), dtype)
                     errors = worst["All targets" if across_targets else target][line]
-                    errors[result.case.n] = max(error, errors.get(result.case.n, 0))
+                    n = 2 ** round(math.log2(result.case.n))
+                    errors[n] = max(error, errors.get(n, 0))
     curves = [errors for lines in worst.values() for errors in lines.values()]
     if not curves:
         return []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from chol.errors import ExitCode
@@ -11,6 +11,15 @@ from chol_conformance.records import Record
 from chol_conformance.reports import tables
 from chol_conformance.reports.content import Report, Row, Statement, Tone, counted, listed
 from chol_conformance.reports.findings import group_row, speed_rows
+
+_PREDICATES = {
+    Kind.BEHAVIOUR: ("changes behaviour", "change behaviour"),
+    Kind.FIX: ("is fixed", "are fixed"),
+    Kind.COMMON: ("fails throughout", "fail throughout"),
+    Kind.DRIFT: ("drifts in accuracy", "drift in accuracy"),
+    Kind.BITS: ("changes bits", "change bits"),
+    Kind.NOT_COMPARABLE: ("could not be compared", "could not be compared"),
+}
 
 
 def run_column(records: Sequence[Record]) -> Column:
@@ -77,52 +86,70 @@ def of_comparison(comparison: Comparison) -> Report:
 
 
 def _verdict(comparison: Comparison) -> Statement:
-    """What changed, the worst first. The lesser kinds are named only when there is room."""
     first, *others = (column.title for column in comparison.columns)
-    span = f"From {first} to {others[-1]}"
-    if comparison.across_targets:
-        span = f"For {listed(others)} against {first}"
+    span = (
+        f"For {listed(others)} against {first}"
+        if comparison.across_targets
+        else f"From {first} to {others[-1]}"
+    )
     if not comparison.compared and not comparison.paces:
-        return Statement(f"{span}, no case ran twice on the same input, so there is no verdict.", Tone.WARN)
-
-    cases: dict[object, set[int]] = defaultdict(set)
-    for group in comparison.groups:
-        for key in filter(None, (group.change.kind, group.change.flip)):
-            cases[key].update(map(id, group.histories))
-    flipped = {group.change.title for group in comparison.groups if group.change.flip is Flip.STOPPED}
-    now = "NaN" if all("NaN" in title for title in flipped) else "no factor"
-    other_behaviour = cases[Kind.BEHAVIOUR] - cases[Flip.STOPPED]
-    counts = [
-        (
-            len(cases[Flip.STOPPED]),
-            f"that factored before gives {now} now",
-            f"that factored before give {now} now",
-        ),
-        (len(other_behaviour), "changes behaviour", "change behaviour"),
-        (len(cases[Kind.FIX]), "is fixed", "are fixed"),
-        (len(cases[Kind.COMMON]), "fails throughout", "fail throughout"),
-    ]
-    lesser = [
-        (len(cases[Kind.DRIFT]), "drifts in accuracy", "drift in accuracy"),
-        (len(cases[Kind.BITS]), "changes bits", "change bits"),
-    ]
-    counts += lesser * (sum(count > 0 for count, _, _ in counts) < 2)
-    counts.append((len(cases[Kind.NOT_COMPARABLE]), "could not be compared", "could not be compared"))
-    regressions = len(cases[Kind.REGRESSION])
-    lead = f"{counted(regressions, 'case')} newly {'fails' if regressions == 1 else 'fail'}"
-    if not regressions:
-        lead = f"none of {counted(comparison.compared, 'case')} newly fails"
-    parts = [lead] * bool(comparison.compared)
-    parts += [f"{count:,} {one if count == 1 else many}" for count, one, many in counts if count]
-    if comparison.speed or not comparison.compared:
-        parts.append(f"speed changes {counted(len(comparison.speed), 'time')}")
-    sentence = f"{span}, {listed(parts)}."
+        return Statement(f"{span}: no case ran twice on the same input, so there is no verdict.", Tone.WARN)
+    counts = _count_cases(comparison.groups)
+    sentence = f"{span}: {'; '.join(filter(None, (_worst(comparison, counts), _rest(comparison, counts))))}."
     if any(gap.hides for gap in comparison.gaps):
-        sentence = f"Incomplete: {sentence[0].lower()}{sentence[1:]}"
-    if regressions or cases[Flip.STOPPED]:
+        sentence = f"Incomplete. {sentence}"
+    if counts[Kind.REGRESSION] or counts[Flip.STOPPED]:
         return Statement(sentence, Tone.BAD)
-    clear = comparison.exit_code(fail_on_behaviour=True) is ExitCode.OK and not cases[Kind.NOT_COMPARABLE]
+    clear = comparison.exit_code(fail_on_behaviour=True) is ExitCode.OK and not counts[Kind.NOT_COMPARABLE]
     return Statement(sentence, Tone.GOOD if clear else Tone.WARN)
+
+
+def _count_cases(groups: Sequence[Group]) -> Counter[Kind | Flip]:
+    """A case counts once for each kind, however often it changes. Those that stop factoring count apart."""
+    cases: dict[Kind | Flip, set[int]] = defaultdict(set)
+    for group in groups:
+        cases[group.change.kind].update(map(id, group.histories))
+        if group.change.flip:
+            cases[group.change.flip].update(map(id, group.histories))
+    cases[Kind.BEHAVIOUR] -= cases[Flip.STOPPED]
+    return Counter({key: len(histories) for key, histories in cases.items()})
+
+
+def _worst(comparison: Comparison, counts: Counter[Kind | Flip]) -> str:
+    """What breaks people's programs."""
+    if not comparison.compared:
+        return ""
+    failing, stopped, total = (
+        counts[Kind.REGRESSION],
+        counts[Flip.STOPPED],
+        counted(comparison.compared, "case"),
+    )
+    words = (
+        f"{failing:,} of {total} newly fail{'s' * (failing == 1)}"
+        if failing
+        else f"no new failure in {total}"
+    )
+    if stopped:
+        titles = [group.change.title for group in comparison.groups if group.change.flip is Flip.STOPPED]
+        now = "NaN" if all("NaN" in title for title in titles) else "NaN or no factor"
+        now = now if any("NaN" in title for title in titles) else "no factor"
+        words += f", {'and' if failing else 'but'} {stopped:,} that factored before"
+        words += f" give{'s' * (stopped == 1)} {now} now"
+    return words
+
+
+def _rest(comparison: Comparison, counts: Counter[Kind | Flip]) -> str:
+    """Drift, bits and speed are named only where there is little else to say."""
+    little = sum(counts[kind] > 0 for kind in (Kind.BEHAVIOUR, Kind.FIX, Kind.COMMON)) < 2
+    parts = [
+        f"{counts[kind]:,} {forms[counts[kind] > 1]}"
+        for kind, forms in _PREDICATES.items()
+        if counts[kind] and (little or kind not in (Kind.DRIFT, Kind.BITS))
+    ]
+    if (comparison.speed and little) or not comparison.compared:
+        changed = len({id(change.pace) for change in comparison.speed})
+        parts.append(f"speed changes in {changed} of {counted(len(comparison.paces), 'timed call')}")
+    return listed(parts)
 
 
 def _flip(group: Group, row: Row) -> Statement:
@@ -164,7 +191,7 @@ def _steady(comparison: Comparison) -> Iterator[Statement]:
             else f"{cases}, none failing"
         )
         who = f"environments for {listed([steady.target for steady in group])}"
-        words = f"The same verdicts on {where} {'targets' if comparison.across_targets else who}: {score}."
+        words = f"The same verdicts in {where} {'targets' if comparison.across_targets else who}: {score}."
         yield Statement(words, Tone.QUIET if failing else Tone.GOOD)
 
 

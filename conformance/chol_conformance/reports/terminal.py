@@ -42,10 +42,9 @@ def _row(console: Console, row: Row) -> None:
         _line(console, _text(str(scope)), 4)
     if row.known and row.kind is Kind.KNOWN:
         _line(console, _text(row.known.reason, "dim"), 4)
+    elif row.symptom:
+        _line(console, _text(f"for example {row.symptom}", "dim"), 4)
     if row.kind in (Kind.FAILURE, Kind.REGRESSION):
-        failed = [each for each in row.evidence if each.verdict.tone is Tone.BAD and each.facts]
-        if failed:
-            _line(console, _text(failed[-1].facts[0]), 4)
         console.print(_text(f"    {row.commands[0]}", "dim"), soft_wrap=True)
 
 

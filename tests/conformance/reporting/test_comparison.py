@@ -1,11 +1,13 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from chol_conformance import records
 from chol_conformance.__main__ import main
 from chol_conformance.cases.case import Triangle
 from chol_conformance.comparison import Flip, Kind, compare, difference
+from chol_conformance.comparison.speed import chance
 from chol_conformance.records import Behaviour, Library, Record, Status, Timing
 from chol_conformance.reports.summary import of_comparison
 
@@ -38,7 +40,7 @@ def test_equal_records_are_an_all_clear(make):
         0,
         "good",
     )
-    assert "same verdicts on both environments for lib: 384 cases" in report.headlines[0].text
+    assert "same verdicts in both environments for lib: 384 cases" in report.headlines[0].text
 
 
 def test_each_kind_of_change_is_kept_apart(make):
@@ -80,7 +82,7 @@ def test_factored_before_nan_now_is_in_the_verdict_and_the_reverse_in_the_headli
     assert "16 that factored before give NaN now" in report.verdict.text
     assert report.headlines[0].text.startswith("Factored before, NaN now, from CUDA 12.6.3 to CUDA 12.9.1")
     assert report.headlines[1].text.startswith("NaN before, factors now, from CUDA 12.9.1 to CUDA 13.0.2")
-    assert [cell.text for cell in report.rows[0].cells] == ["factors", "info 3", "factors"]
+    assert [cell.text for cell in report.rows[0].cells] == ["factors", "NaN/Inf, info 3", "factors"]
 
 
 def test_one_more_member_of_a_batch_that_stops_factoring_is_noticed(make):
@@ -143,7 +145,7 @@ def test_between_targets_raising_and_info_are_the_same_report(make):
     comparison = compare([cpu, gpu])
     assert found(comparison) == [(Kind.REGRESSION, (0, 1), 96)]
     report = of_comparison(comparison)
-    assert report.verdict.text.startswith("For gpu against cpu, 96 cases")
+    assert report.verdict.text.startswith("For gpu against cpu: 96 of 384 cases")
     assert report.rows[0].commands[0].endswith("--target gpu")
 
 
@@ -198,6 +200,17 @@ def test_speed_counts_only_if_large_and_significant_on_one_gpu(make, after, gpu,
     before = timed(make.record(), 1.0, 1.01, 1.02, 1.03, 1.04, 1.05, 1.06)
     comparison = compare([before, timed(make.record("13.0.2", gpu=gpu), *after)])
     assert (len(comparison.speed), comparison.exit_code()) == (changes, 0)
+
+
+def test_the_rank_test_agrees_with_scipy():
+    from scipy.stats import mannwhitneyu
+
+    rng = np.random.default_rng(0)
+    for shift in (0, 0.5, 1, 9):
+        one, other = rng.normal(size=9), rng.normal(shift, size=14)
+        assert chance(list(one), list(other)) == pytest.approx(
+            mannwhitneyu(one, other, method="asymptotic").pvalue
+        )
 
 
 def test_a_record_of_timings_joins_the_run_on_the_same_release(make):

@@ -3,8 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from chol_conformance.cases import suite
+from chol_conformance.cases.case import Truth
 from chol_conformance.comparison import Kind, group_faults
-from chol_conformance.records import Known, Status
+from chol_conformance.records import Known, Result, Status
 
 
 def lines(group):
@@ -74,3 +76,25 @@ def test_checks_crashes_and_known_faults_are_separate_causes(make):
         (Kind.KNOWN, "Inaccurate", 16),
         (Kind.FAILURE, "Crash", 63),
     }
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_on_the_real_suite_the_clauses_account_for_every_failure(make, seed):
+    rng = random.Random(seed)
+    cases = suite("quick")[seed::3]
+    models, fields = rng.sample(cases, 2), ("family", "n", "batch", "dtype", "triangle", "layout", "pivot")
+    rules = [[(name, getattr(model, name)) for name in rng.sample(fields, 1 + seed % 3)] for model in models]
+    run = []
+    for target, own in (("one", rules), ("two", rules[:1])):
+        results = [Result(case, Truth.FACTORS, Status.PASS) for case in cases]
+        for index, case in enumerate(cases):
+            if any(all(getattr(case, name) == value for name, value in rule) for rule in own):
+                results[index] = make.failed(results[index])
+        run.append(make.record(target=target, results=tuple(results)))
+    (group,) = group_faults(run)
+    assert len(group.histories) == sum(r.status.is_fault for record in run for r in record.results)
+    assert sum(clause.hits for clause in group.clauses) >= len(group.histories)
+    assert all(
+        0 < clause.hits <= clause.among and clause.example in group.histories for clause in group.clauses
+    )
+    assert len(group.clauses) <= 4

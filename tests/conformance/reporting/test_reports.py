@@ -201,7 +201,7 @@ def test_the_page_works_in_a_narrow_browser_window(changed, tmp_path):
     dom = subprocess.run(command, capture_output=True, text=True, timeout=180, check=True).stdout
     seen = json.loads(re.search("<body>(.*)</body>", dom)[1])
     assert seen.pop("picture") > 0
-    assert seen.pop("first").startswith("From CUDA 12.6.3 to CUDA 13.0.2, 48 cases newly fail")
+    assert seen.pop("first").startswith("From CUDA 12.6.3 to CUDA 13.0.2: 48 of 768 cases newly fail")
     assert seen == {
         "all": ["regression-1", "behaviour-1"],
         "open": "regression-1",
