@@ -47,7 +47,12 @@ def drive(plan: Plan, setting: Setting) -> Iterator[Event]:
     with ExitStack() as stack, threadpool_limits(1):
         workers: dict[str, Worker] = {}
         for name in plan.targets:
-            worker = Worker(resolve(name), setting.python, dict(setting.variables), timeout=plan.timeout)
+            worker = Worker(
+                resolve(name),
+                setting.python,
+                _polite_threads() | dict(setting.variables),
+                timeout=plan.timeout,
+            )
             try:
                 workers[name] = stack.enter_context(worker)
                 yield name, worker.environment()
@@ -63,6 +68,12 @@ def drive(plan: Plan, setting: Setting) -> Iterator[Event]:
                 yield name, worker.environment()  # frameworks map some libraries only when they need them
             except CholError as error:
                 yield name, Stopped(str(error))
+
+
+def _polite_threads() -> dict[str, str]:
+    """Thread pools that spin while they wait make a run many times slower on busy cores."""
+    defaults = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
+    return {name: os.environ.get(name, value) for name, value in defaults.items()}
 
 
 def drive_in_lanes(plan: Plan, setting: Setting) -> Generator[Event | None, None, None]:
