@@ -39,5 +39,9 @@ class Draws:
         return self.uniform(*shape)
 
     def whole_entries(self, limit: int, *shape: int) -> Array:
-        """Matrix entries whose parts are whole numbers in [-limit, limit]."""
-        return np.rint(self.entries(*shape) * limit)
+        """Matrix entries whose parts are whole numbers in [-limit, limit], for a limit up to 2^15."""
+        parts = math.prod(shape) * (1 + self.is_complex)
+        raw = self._bits.random_raw(-(-parts // 4)).astype("<u8", copy=False).view("<i2")[:parts]
+        values: Array = raw * (limit / 2**15)
+        np.rint(values, out=values)
+        return values.view(complex if self.is_complex else float).reshape(shape)

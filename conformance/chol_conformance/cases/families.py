@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -40,32 +41,31 @@ class Order:
         return members, self.pivots[members] - 1
 
 
+Maker = Callable[[Order], Array]
+
+
 @dataclass(frozen=True, slots=True)
 class Family:
-    make: Callable[[Order], Array]
+    make: Maker
     truth: Truth = Truth.FACTORS
     first_pivot: int | None = None  # the earliest place for its defect; None if a case names none
+    rows_after: int = 0  # how many rows must follow the defect
     several: bool = False  # many members have a defect, and not just one
     sharp: bool = False  # rounding errors are known to add up like sqrt(n) here, and not like n
     of_factors: bool = False  # it makes factors, to solve and invert with
     sizes: tuple[int, ...] | None = None  # the only sizes that it comes in
 
+    def pivots(self, n: int) -> range:
+        """The places for its defect in a matrix of size `n`."""
+        return range(0) if self.first_pivot is None else range(self.first_pivot, n + 1 - self.rows_after)
+
 
 FAMILIES: dict[str, Family] = {}
 
 
-def _family(
-    name: str,
-    truth: Truth = Truth.FACTORS,
-    *,
-    first_pivot: int | None = None,
-    several: bool = False,
-    sharp: bool = False,
-    of_factors: bool = False,
-    sizes: tuple[int, ...] | None = None,
-) -> Callable[[Callable[[Order], Array]], Callable[[Order], Array]]:
-    def register(make: Callable[[Order], Array]) -> Callable[[Order], Array]:
-        FAMILIES[name] = Family(make, truth, first_pivot, several, sharp, of_factors, sizes)
+def _family(name: str, truth: Truth = Truth.FACTORS, **traits: Any) -> Callable[[Maker], Maker]:
+    def register(make: Maker) -> Maker:
+        FAMILIES[name] = Family(make, truth, **traits)
         return make
 
     return register
@@ -170,6 +170,21 @@ def _negative_pivot(order: Order) -> Array:
 def _barely_negative_pivot(order: Order) -> Array:
     """Negative by several times the most that rounding could add, yet within many a lazy tolerance."""
     return _with_negative_pivots(order, lambda entry, _: entry * (8 * (order.n + 5) * order.eps))
+
+
+@_family("two-negative-pivots", Truth.FAILS, first_pivot=1, rows_after=1)
+def _two_negative_pivots(order: Order) -> Array:
+    """The second is last and in plain sight. Only the first may be reported."""
+    a = _negative_pivot(order)
+    a[order.defects[0], -1, -1] = -1
+    return a
+
+
+@_family("negative-then-nan", Truth.FAILS, first_pivot=1, rows_after=1)
+def _negative_then_nan(order: Order) -> Array:
+    a = _negative_pivot(order)
+    a[order.defects[0], -1, -1] = math.nan
+    return a
 
 
 @_family("negative-diagonal", Truth.FAILS, first_pivot=1)

@@ -28,7 +28,7 @@ def _families(truth: Truth, *, planted: bool) -> tuple[str, ...]:
         for name, family in FAMILIES.items()
         if family.truth is truth
         and (family.first_pivot is not None) == planted
-        and not (family.of_factors or family.sizes or name == "tridiagonal")
+        and not (family.of_factors or family.sizes)
     )
 
 
@@ -41,11 +41,14 @@ GOOD = _families(Truth.FACTORS, planted=False)
 BAD = _families(Truth.FAILS, planted=True)
 DOUBTFUL = _families(Truth.BORDERLINE, planted=True)
 MAIN_DEFECTS = ("negative-pivot", "nan-pivot", "zero-row")
-OPERATIONS = (Operation.SOLVE, Operation.INVERSE)
+FACTORS = ("dense-factor", "graded-factor")
+SYSTEMS = (Operation.SOLVE, Operation.INVERSE)
+EVERY = tuple(LAYOUTS)
+STRIDED = EVERY[1:]  # all but plain C order
 
 
 def _block(*groups: str, **factors: Sequence[Any]) -> Iterator[Case]:
-    """Factors are fields of `Case`, or `defect`, which is (n, pivot). Unnamed ones are plain Wishart cases."""
+    """Factors are fields of `Case`, or `defect`, which is (n, pivot). By default, Wishart in C order."""
     defaults = {"family": ("wishart",), "layout": ("c",), "dtype": DTYPES, "triangle": tuple(Triangle)}
     factors |= {name: values for name, values in defaults.items() if name not in factors}
     most_axes = max(map(len, factors["batch"]))
@@ -62,7 +65,7 @@ def _fits(row: Row) -> bool:
     if "layout" in row and "batch" in row and len(row["batch"]) < LAYOUTS[row["layout"]].batch_axes:
         return False
     if "family" in row and "defect" in row:
-        return bool(row["defect"][1] >= (FAMILIES[row["family"]].first_pivot or 0))
+        return row["defect"][1] in FAMILIES[row["family"]].pivots(row["defect"][0])
     return True
 
 
@@ -78,117 +81,125 @@ def _inside(n: int) -> list[tuple[int, int]]:
 
 # fmt: off
 def _shapes_and_layouts() -> Iterator[Case]:
-    every = tuple(LAYOUTS)
     yield from _block("n dtype triangle batch", n=SMALL + MEDIUM, batch=((), (3,)))
+    yield from _block("n dtype triangle batch", n=_around(128), batch=FEW)
+    yield from _block("n dtype triangle", "n batch", "dtype triangle batch", n=_around(256), batch=((), (1,)))
+    yield from _block("dtype triangle", n=(257,), batch=((2,),))
     yield from _block("layout dtype triangle batch", "n layout triangle", "n batch dtype", "n batch triangle",
-                      n=SMALL[1:], batch=BATCHES[:4], layout=every[1:])
+                      n=SMALL[1:], batch=BATCHES[:4], layout=STRIDED)
     yield from _block("layout dtype triangle", "n layout", "layout batch", "n batch",
-                      n=(48, *MEDIUM), batch=BATCHES, layout=every)
-    yield from _block("n dtype triangle batch", n=LARGE, batch=FEW)
+                      n=(48, *MEDIUM), batch=(*FEW, (1,), (2, 2)), layout=STRIDED)
     yield from _block("layout dtype", "layout triangle", "n layout",
-                      n=(128, 129, 200), batch=((), (2,), (1, 2)), layout=every[1:])
-    yield from _block("n triangle", "layout triangle", n=(256, 257), batch=((), (2,), (1, 2)), layout=every[1:])
-    yield from _block("n triangle", "n batch", n=(6, 10, 11, 12, 13, 14, 20, 24, 28, 40, 96, 100, 160), batch=FEW)
+                      n=(128, 129), batch=(*FEW, (1, 2)), layout=STRIDED)
+    yield from _block("layout", n=(257,), batch=((),), layout=STRIDED)
+    yield from _block("layout", "dtype triangle", n=(3, 5), batch=BATCHES[4:], layout=EVERY)
+    yield from _block("n triangle", "n batch", n=(6, 10, 11, 12, 13, 14, 20, 24, 28, 40, 96, 200), batch=FEW)
     yield from _block("n dtype", "dtype triangle batch", "layout triangle",
-                      n=(1, 2, 3, 4, 5, 8, 9, 16), batch=((257,), (20, 15), (1031,)), layout=every)
-    yield from _block("n triangle", "dtype triangle", n=(17, 32, 33, 64, 65), batch=((130,),))
-    yield from _block("n dtype", "n triangle", "batch", n=(4, 16, 33), batch=((4,), (7,), (8,), (17,), (33,), (64,)))
-    yield from _block("batch dtype triangle", "layout", n=(0,), batch=((), (3,), (0,)), layout=("c", "fortran"))
+                      n=(1, 2, 3, 4, 5, 8), batch=((257,), (20, 15), (1031,)), layout=EVERY)
+    yield from _block("n triangle", "dtype triangle", n=(9, 16, 17, 32, 33), batch=((130,),))
+    yield from _block("triangle", n=(65,), batch=((33,),))
+    yield from _block("triangle", n=(2,), batch=((4099,),))
+    yield from _block("n dtype", "n triangle", "batch triangle",
+                      n=(4, 16), batch=((4,), (7,), (8,), (16,), (17,), (33,), (64,)))
+    yield from _block("batch dtype triangle", n=(0,), batch=((), (3,), (0,)))
     yield from _block("batch dtype triangle", "n batch", n=(1, 4, 65), batch=((0,), (2, 0), (0, 3)))
 
 
 def _must_factor() -> Iterator[Case]:
     others = [name for name in GOOD if name != "wishart"]
     yield from _block("family dtype triangle batch", "family n",
-                      family=others, n=(1, 2, 3, 4, 8, 16, 17, 32, 33, 64, 65), batch=((), (3,)))
-    yield from _block("family dtype", "family triangle", "family n", family=others, n=(100, 129), batch=FEW)
-    yield from _block("family triangle", family=("gaussian-kernel", "condition-max"), n=(256,), batch=((),),
-                      dtype=("float32",))
-    yield from _block("family layout", family=("diagonal",), n=(3, 8), batch=BATCHES, layout=tuple(LAYOUTS))
+                      family=others, n=(1, 2, 3, 4, 8, 16, 17, 32, 33, 64, 65), batch=FEW)
+    yield from _block("family triangle", "family batch", family=others, n=(129,), batch=FEW)
+    yield from _block("family triangle", family=("gaussian-kernel", "condition-max"),
+                      n=(256,), batch=((),), dtype=("float32",))
+    yield from _block("layout", family=("diagonal",), n=(3, 8), batch=BATCHES, layout=STRIDED)
 
 
 def _must_fail() -> Iterator[Case]:
     small = [(1, 1), (2, 1), (2, 2), (3, 2), (4, 4), (5, 3), (8, 8), (9, 1), (16, 16), (17, 9), (33, 33)]
-    yield from _block("family dtype triangle batch", "family defect", family=BAD, defect=small, batch=BATCHES[:4])
-    yield from _block("family defect triangle", "defect batch", "defect dtype",
-                      family=MAIN_DEFECTS, batch=((), (3,)),
-                      defect=_last(3, 7, 9, 15, 17, 31, 63, 65) + _inside(20) + _inside(40) + _inside(100))
+    yield from _block("family dtype triangle batch", family=MAIN_DEFECTS, defect=small, batch=BATCHES[:4])
+    yield from _block("family dtype triangle", "family triangle batch", "family defect",
+                      family=BAD, defect=small, batch=((), (3,)))
+    yield from _block("family defect", "defect triangle batch", "defect dtype", family=MAIN_DEFECTS,
+                      defect=_last(3, 7, 9, 15, 17, 31, 63, 65) + _inside(20) + _inside(70), batch=FEW)
     yield from _block("family defect triangle batch", "defect dtype triangle", "family dtype triangle",
                       family=(*MAIN_DEFECTS, "negative-diagonal", "nan-off-diagonal"),
                       defect=_last(32, 64), batch=FEW)
-    yield from _block("family triangle batch", "dtype triangle batch",
-                      family=("negative-pivot", "nan-pivot", "negative-diagonal"), defect=_last(128), batch=FEW)
-    yield from _block("defect triangle", "family dtype", "family triangle", family=BAD, batch=FEW,
-                      defect=_last(127, 129, 256, 257) + _inside(160))
+    yield from _block("family triangle batch", "dtype triangle", defect=_last(128), batch=FEW,
+                      family=("negative-pivot", "nan-pivot", "negative-diagonal"))
+    yield from _block("defect triangle", "family triangle", "dtype triangle batch",
+                      family=BAD, defect=_last(127, 129) + _inside(131), batch=FEW)
+    yield from _block("defect triangle", "family", "dtype",
+                      family=MAIN_DEFECTS, defect=_last(256, 257), batch=((),))
     yield from _block("layout triangle dtype", "layout family", "layout batch",
-                      family=MAIN_DEFECTS, defect=small[2:], batch=BATCHES[:4], layout=tuple(LAYOUTS)[1:])
-    yield from _block("family triangle", "family dtype", "defect batch", family=MAIN_DEFECTS,
-                      defect=[(2, 2), (4, 3), (8, 8), (16, 5)], batch=((300,), (1031,)))
-    yield from _block("dtype triangle batch", "n triangle", family=("several-bad",),
-                      n=(1, 2, 4, 8, 16), batch=((5,), (2, 3), (300,)))
-    yield from _block("n triangle", "dtype", family=("several-bad",), n=(32, 33, 64, 65, 129), batch=((5,),))
+                      family=MAIN_DEFECTS, defect=small[2:], batch=BATCHES[:4], layout=STRIDED)
+    yield from _block("family triangle", "family dtype", "defect batch",
+                      family=MAIN_DEFECTS, defect=[(2, 2), (4, 3), (8, 8)], batch=((300,), (1031,)))
+    yield from _block("dtype triangle batch", "n triangle",
+                      family=("several-bad",), n=(1, 2, 4, 8, 9), batch=((5,), (2, 3), (300,)))
+    yield from _block("n triangle", "dtype", family=("several-bad",), n=(32, 33, 64, 129), batch=((4,),))
 
 
 def _borderline() -> Iterator[Case]:
-    yield from _block("family dtype triangle batch", "family defect", family=DOUBTFUL, batch=FEW,
-                      defect=[(1, 1), (2, 2), (3, 3), (8, 4), (17, 17), (33, 2), (64, 64), (65, 33)])
-    yield from _block("defect dtype triangle", "defect triangle batch", family=("inf-pivot",), batch=FEW,
-                      defect=[(129, 1), (129, 65), (129, 129)])
-    yield from _block("n triangle", "dtype triangle", family=("near-singular",), n=(2, 5, 16, 33, 64), batch=FEW)
+    yield from _block("family dtype triangle", "family triangle batch", "family defect", family=DOUBTFUL,
+                      defect=[(1, 1), (2, 2), (3, 3), (8, 4), (17, 17), (33, 2), (64, 64)], batch=FEW)
+    yield from _block("defect dtype triangle", "defect triangle batch",
+                      family=("inf-pivot",), defect=[(129, 1), (129, 65), (129, 129)], batch=FEW)
+    yield from _block("n triangle", "dtype triangle", family=("near-singular",), n=(2, 5, 16, 33), batch=FEW)
     yield from _block("triangle batch", family=("rank-2-gram",), n=(3,), batch=FEW, dtype=("float32",))
 
 
 def _solve_and_inverse() -> Iterator[Case]:
-    both = ("dense-factor", "graded-factor")
     yield from _block("operation dtype triangle batch", "operation n triangle", "operation family dtype",
-                      "operation batch columns", family=both, operation=OPERATIONS, columns=(1, 2, 3, 17),
+                      "operation batch columns", family=FACTORS, operation=SYSTEMS, columns=(1, 2, 3, 17),
                       n=(1, 2, 3, 4, 8, 9, 16, 17, 32, 33, 64, 65), batch=BATCHES[:4])
-    yield from _block("operation layout triangle", "operation layout dtype", family=both[:1], operation=OPERATIONS,
-                      columns=(1, 2, 3), n=(2, 3, 8, 17), batch=BATCHES[:4], layout=tuple(LAYOUTS)[1:])
-    yield from _block("operation dtype triangle", "operation n", family=both, operation=OPERATIONS,
-                      columns=(1, 2, 33), n=(128, 129), batch=FEW)
-    yield from _block("operation n batch", family=both[:1], operation=OPERATIONS, columns=(1, 3),
-                      n=(0, 4), batch=((), (0,), (300,)))
-    yield from _block("operation defect", "operation triangle", family=("failed-factor",), operation=OPERATIONS,
+    yield from _block("operation layout triangle", "layout dtype", family=FACTORS[:1], operation=SYSTEMS,
+                      columns=(1, 2, 3), n=(2, 3, 8, 17), batch=BATCHES[:4], layout=STRIDED)
+    yield from _block("operation dtype", "operation n triangle", "operation batch",
+                      family=FACTORS, operation=SYSTEMS, columns=(1, 2, 33), n=(128, 129), batch=FEW)
+    yield from _block("operation n batch", family=FACTORS[:1], operation=SYSTEMS,
+                      columns=(1, 3), n=(0, 4), batch=((), (0,), (300,)))
+    yield from _block("operation defect", "operation triangle", family=("failed-factor",), operation=SYSTEMS,
                       columns=(1, 3), defect=[(1, 1), (4, 4), (17, 9), (65, 65)], batch=((3,),))
 
 
 def _scenarios() -> Iterator[Case]:
     ordering = (Scenario.STREAM, Scenario.GRAPH, Scenario.THREADS)
     aliasing = (Scenario.IN_PLACE, Scenario.OVERLAP)
-    yield from _block("scenario n batch", "scenario dtype", "scenario triangle batch", scenario=ordering,
-                      n=(8, 64, 129), batch=((), (5,)))
-    yield from _block("scenario operation batch", family=("dense-factor",), scenario=ordering, operation=OPERATIONS,
-                      columns=(1, 3), n=(8, 65), batch=((), (5,)))
-    yield from _block("scenario n triangle", "scenario layout triangle", "scenario dtype batch", scenario=aliasing,
-                      n=(3, 16, 33, 64, 129), batch=((), (5,)), layout=("c", "fortran", "transposed"))
+    yield from _block("scenario n batch", "scenario dtype", "scenario triangle batch",
+                      scenario=ordering, n=(8, 64, 129), batch=((), (3,)))
+    yield from _block("scenario operation batch", family=FACTORS[:1], scenario=ordering,
+                      operation=SYSTEMS, columns=(1, 3), n=(8, 65), batch=((), (3,)))
+    yield from _block("scenario n triangle", "scenario layout triangle", "scenario dtype batch", batch=FEW,
+                      scenario=aliasing, n=(3, 16, 33, 64, 129), layout=("c", "fortran", "transposed"))
     yield from _block("scenario", scenario=aliasing, n=(4,), batch=((1031,),))
     yield from _block("scenario defect", family=("negative-pivot",), scenario=ordering + aliasing,
-                      defect=[(8, 5), (64, 64)], batch=((3,),))
+                      defect=[(8, 5), (33, 33)], batch=((3,),))
 
 
 def _beyond_quick() -> Iterator[Case]:
-    every = tuple(LAYOUTS)
-    yield from _block("n layout dtype triangle", "n layout batch", n=SMALL[1:] + MEDIUM, batch=BATCHES, layout=every)
+    yield from _block("n layout dtype triangle", "n layout batch",
+                      n=SMALL[1:] + MEDIUM, batch=BATCHES, layout=EVERY)
+    yield from _block("n dtype triangle batch", n=LARGE, batch=FEW)
     yield from _block("n layout triangle", "layout dtype triangle", "n batch dtype",
-                      n=LARGE, batch=((), (1,), (3,), (2, 2)), layout=every)
+                      n=LARGE, batch=((), (1,), (3,), (2, 2)), layout=EVERY)
     yield from _block("n triangle", "n batch", n=range(1, 131), batch=((), (3,)))
     yield from _block("n dtype triangle", "n batch", n=(192, 384, *_around(512)), batch=FEW)
-    yield from _block("layout", "dtype triangle", n=(513,), batch=((), (2,), (1, 2)), layout=every)
-    yield from _block("n dtype triangle", n=(7, 15, 17, 31, 32, 33, 64), batch=((300,),))
-    yield from _block("n triangle", "dtype", n=(128, 129), batch=((130,),))
-    yield from _block("family n dtype", "family n triangle", family=GOOD, n=(5, 9, 31, 63, 128, 257), batch=FEW)
-    yield from _block("family", "dtype", family=[name for name in GOOD if name != "condition-max"],
-                      n=(512,), batch=((),))
-    yield from _block("family defect triangle", "defect dtype", "defect triangle batch", family=BAD + DOUBTFUL,
-                      defect=_last(*SMALL, *MEDIUM, *_around(128)) + _inside(70) + _inside(140), batch=((), (3,)))
-    yield from _block("defect triangle", "family defect", family=(*MAIN_DEFECTS, "inf-pivot"), batch=FEW,
-                      defect=_last(255, 256, 257, 512, 513) + _inside(300))
-    yield from _block("layout family triangle", "layout defect", family=BAD, batch=BATCHES, layout=every,
-                      defect=[(5, 5), (33, 17), (64, 64), (65, 33)])
+    yield from _block("layout", "dtype triangle", n=(513,), batch=(*FEW, (1, 2)), layout=EVERY)
+    yield from _block("n dtype triangle", n=(7, 15, 17, 31, 32, 33), batch=((300,),))
+    yield from _block("n triangle", "dtype triangle", n=(64, 65, 128, 129), batch=((130,),))
+    yield from _block("family n dtype", "family n triangle",
+                      family=GOOD, n=(5, 9, 31, 63, 128, 257), batch=FEW)
+    yield from _block("family", "dtype", family=GOOD, n=(512,), batch=((),))
+    yield from _block("family defect triangle", "defect dtype", "defect triangle batch", batch=((), (3,)),
+                      family=BAD + DOUBTFUL, defect=_last(*SMALL, *MEDIUM, *_around(128)) + _inside(140))
+    yield from _block("defect triangle", "family defect", family=(*MAIN_DEFECTS, "inf-pivot"),
+                      defect=_last(255, 256, 257, 512, 513) + _inside(300), batch=FEW)
+    yield from _block("layout family triangle", "layout defect",
+                      family=BAD, defect=[(5, 5), (33, 17), (64, 64), (65, 33)], batch=BATCHES, layout=EVERY)
     yield from _block("operation n dtype triangle", "operation layout batch", "operation n columns",
-                      family=("dense-factor", "graded-factor"), operation=OPERATIONS, columns=(1, 2, 5, 64),
-                      n=(5, 7, 15, 31, 63, 127, 257), batch=BATCHES[:4], layout=every)
+                      family=FACTORS, operation=SYSTEMS, columns=(1, 2, 5, 64),
+                      n=(5, 7, 15, 31, 63, 127, 257), batch=BATCHES[:4], layout=EVERY)
     yield from map(Case.parse, (
         "wishart/n2/b524281/float32/lower/c",
         "several-bad/n3/b65537/float64/upper/c",

@@ -57,8 +57,9 @@ def _why_not_of_family(case: Case) -> str | None:
         return f"the family {case.family} has no size {case.n}"
     if family.first_pivot is None:
         return None if case.pivot is None else f"the family {case.family} takes no @pivot"
-    if not family.first_pivot <= (case.pivot or 0) <= case.n:
-        return f"the family {case.family} needs @pivot, from {family.first_pivot} to n"
+    if case.pivot not in family.pivots(case.n):
+        last = f"n - {family.rows_after}" if family.rows_after else "n"
+        return f"the family {case.family} needs @pivot, from {family.first_pivot} to {last}"
     return None
 
 

@@ -19,6 +19,7 @@ from chol_conformance.cases.support import VERY_LARGE, check_case, is_users, tru
 from chol_conformance.contract import Contract, NonFinite, Reads
 from chol_conformance.exchange import Array, Call, Operand, Variant
 
+_COSTLY = 16_000  # elements; from here on a case gets one kind of junk, and not each in turn
 _PERIOD = 1021  # a very large batch repeats this many members: a prime, so that no wrapped index finds a twin
 
 
@@ -64,8 +65,8 @@ def make_trial(case: Case, contract: Contract, matrices: Mapping[str, Array] | N
     calls = [Call(Variant.PLAIN, (plain, *others))]
     if values.size < VERY_LARGE:
         calls.append(Call(Variant.REPEAT, calls[0].operands))
-        spoiled = _spoiled(case, contract, values)
-        calls += [Call(variant, (operand, *others)) for variant, operand in spoiled.items()]
+        for variant in _junk_variants(case, contract, values, digest.hexdigest()):
+            calls.append(Call(variant, (_with_junk(variant, case, contract, values), *others)))
     return Trial(case, truth_of(case), tuple(calls), digest.hexdigest()[:12], pivots, sharp)
 
 
@@ -125,22 +126,33 @@ def _layout_of_b(case: Case) -> Layout:
     return LAYOUTS["transposed" if case.layout == "c" else "c"]
 
 
-def _spoiled(case: Case, contract: Contract, values: Array) -> dict[Variant, Operand]:
-    """Copies of `values` with junk wherever the contract says that the target does not look."""
-    layout, factoring = LAYOUTS[case.layout], case.operation is Operation.FACTOR
-    reads = contract.reads if factoring else contract.factor_reads
-    operands = {}
-    if reads is not Reads.BOTH and case.n > 1 and values.size:
-        read = np.tri(case.n, dtype=bool)
-        read = read.T if case.upper and reads is Reads.NAMED else read
-        garbage = (np.arange(case.n**2) % 13 * 2.5 - 16.25).reshape(read.shape).astype(values.dtype)
-        garbage *= 1 + 2j if "complex" in case.dtype else 1
-        operands[Variant.GARBAGE] = layout.place(np.where(read, values, garbage), -7.25)
+def _junk_variants(case: Case, contract: Contract, values: Array, digest: str) -> list[Variant]:
+    """The variants that put junk where the contract says that the target does not look."""
+    variants = []
+    if _reads(case, contract) is not Reads.BOTH and case.n > 1:
+        variants.append(Variant.GARBAGE)
         if contract.non_finite is not NonFinite.REJECTS:
-            nan = complex(math.nan, math.nan) if "complex" in case.dtype else math.nan
-            operands[Variant.NAN] = layout.place(np.where(read, values, values.dtype.type(nan)), math.nan)
-    if factoring and contract.ignores_imaginary_diagonal and "complex" in case.dtype and values.size:
+            variants.append(Variant.NAN)
+    if case.operation is Operation.FACTOR and contract.ignores_imaginary_diagonal and "complex" in case.dtype:
+        variants.append(Variant.IMAGINARY)
+    if values.size >= _COSTLY and variants:
+        return [variants[int(digest, 16) % len(variants)]]
+    return variants if values.size else []
+
+
+def _reads(case: Case, contract: Contract) -> Reads:
+    return contract.reads if case.operation is Operation.FACTOR else contract.factor_reads
+
+
+def _with_junk(variant: Variant, case: Case, contract: Contract, values: Array) -> Operand:
+    layout, n, is_complex = LAYOUTS[case.layout], case.n, "complex" in case.dtype
+    if variant is Variant.IMAGINARY:
         tilted = values.copy()
-        diagonal_of(tilted.imag)[...] = np.arange(case.n) % 5 * 3 - 7.5
-        operands[Variant.IMAGINARY] = layout.place(tilted, math.nan)
-    return operands
+        diagonal_of(tilted.imag)[...] = np.arange(n) % 5 * 3 - 7.5
+        return layout.place(tilted, math.nan)
+    read = np.tri(n, dtype=bool)
+    read = read.T if case.upper and _reads(case, contract) is Reads.NAMED else read
+    # Gaps that hold NaN expose a stray read; those that hold a number expose a stray update.
+    junk = np.full(n, math.nan) if variant is Variant.NAN else np.arange(n) % 13 * 2.5 - 16.25
+    spoiled = np.where(read, values, (junk * (1 + 2j if is_complex else 1)).astype(case.dtype))
+    return layout.place(spoiled, junk[0])

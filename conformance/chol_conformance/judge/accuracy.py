@@ -121,7 +121,8 @@ def _rows_times(a: Array, scale: Array) -> Array:
 def _head(a: Array, unit: Array | float) -> Array:
     """`a` rounded to whole multiples of `unit`, a power of two."""
     shift = unit * (1.5 * 2**52)
-    head: Array = (a.view(float) + shift) - shift
+    head: Array = a.view(float) + shift
+    head -= shift
     return head.view(a.dtype)
 
 
@@ -133,7 +134,7 @@ def _gram_residual(factor: Array, a: Array) -> Array:
     """
     head = _head(factor, 2.0**-24)
     tail = factor - head
-    cross = (factor - tail / 2) @ adjoint(tail)
+    cross = (factor - tail * 0.5) @ adjoint(tail)
     residual: Array = head @ adjoint(head)
     residual -= a
     residual += cross

@@ -35,7 +35,7 @@ def demands_of(trial: Trial, contract: Contract) -> Demands:
         # A NaN or Inf in row k of the lower triangle reaches pivot k and none before it.
         rows = np.tril(~finite).any(axis=2)
         tainted = rows.any(axis=1)
-        latest = np.where(tainted, rows.argmax(axis=1) + 1, latest)
+        latest = np.where(tainted & (latest == 0), rows.argmax(axis=1) + 1, latest)
         if contract.non_finite is NonFinite.UNDEFINED:
             free |= tainted
         elif contract.non_finite is NonFinite.NAN_FAILS:
