@@ -22,7 +22,7 @@ class Diagnosis:
     first_non_finite: tuple[int, int] | None = None
     in_double: bool | None = None  # whether it factors there; None if it is double already
     jitter: float | None = None  # the smallest power of ten on the diagonal with which it factors
-    jitter_is_rounding: bool = False  # it is no more than rounding errors can amount to
+    semidefinite: bool = False  # to within rounding
 
 
 @np.errstate(all="ignore")
@@ -35,26 +35,27 @@ def diagnose(a: Array, upper: bool, factors: Callable[[Array], bool]) -> Diagnos
         row, column = divmod(int(bad.argmax()), len(a))
         return Diagnosis(int(bad.sum()), (row, column))
     double = np.promote_types(a.dtype, np.float64)
-    jitter = _smallest_jitter(read, factors)
-    # Powers of ten overshoot by up to ten.
-    rounding = 10 * len(a) * float(np.finfo(a.dtype).eps) * float(np.abs(read.diagonal()).max())
+    limits = np.finfo(a.dtype)
+    # Rounding errors act like a change of a few n u in each entry, relative to its own diagonal.
+    rounding = 4 * len(a) * limits.eps * np.abs(read.diagonal()) + limits.tiny
     return Diagnosis(
         in_double=None if double == a.dtype else factors(read.astype(double)),
-        jitter=jitter,
-        jitter_is_rounding=jitter is not None and jitter <= rounding,
+        jitter=_smallest_jitter(read, factors),
+        semidefinite=factors(_shifted(read, rounding)),
     )
 
 
-def _smallest_jitter(read: Array, factors: Callable[[Array], bool]) -> float | None:
-    def suffices(exponent: int) -> bool:
-        shifted = read.copy()
-        np.fill_diagonal(shifted, read.diagonal() + float(f"1e{exponent}"))
-        return factors(shifted)
+def _shifted(a: Array, shift: Array | float) -> Array:
+    shifted = a.copy()
+    np.fill_diagonal(shifted, a.diagonal() + shift)
+    return shifted
 
+
+def _smallest_jitter(read: Array, factors: Callable[[Array], bool]) -> float | None:
     # Past twice the sum of a row the matrix is diagonally dominant, unless its diagonal overflows first.
     limits = np.finfo(read.dtype)
     largest = max(float(np.abs(read).max()), float(limits.tiny))
     highest = min(math.log10(largest) + math.log10(20 * len(read)), math.log10(limits.max))
     exponents = range(math.ceil(math.log10(limits.tiny)), math.floor(highest) + 1)
-    found = bisect.bisect_left(exponents, True, key=suffices)
+    found = bisect.bisect_left(exponents, True, key=lambda e: factors(_shifted(read, float(f"1e{e}"))))
     return float(f"1e{exponents[found]}") if found < len(exponents) else None

@@ -116,9 +116,9 @@ def _failure(a: Array, info: Array, upper: bool, device: str) -> Iterator[str]:
 def _verdict(found: Diagnosis, dtype: str, double: str) -> str:
     if found.in_double:
         return f"The precision is at fault: the matrix is too ill-conditioned for {dtype}. Use {double}."
-    if found.jitter_is_rounding:
+    if found.semidefinite:
         return (
             f"The matrix is at fault, narrowly: it is singular to within the rounding of {dtype}. "
             "Add the jitter, or remove dependent rows."
         )
-    return "The matrix is at fault: it has an eigenvalue that is zero or negative, whatever the rounding."
+    return "The matrix is at fault: it has a negative eigenvalue, too large to come from rounding."

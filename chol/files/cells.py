@@ -56,12 +56,30 @@ def split(texts: Sequence[str]) -> tuple[list[Row], str]:
         del lines[0]
     else:
         middle = len(lines) // 2
-        sample = [(n, text[:1000]) for n, text in lines[max(0, middle - 20) : middle + 20]]
-        delimiter = max(_DELIMITERS, key=lambda d: sum(len(r.cells) - r.words for r in _cut(sample, d)))
+        delimiter = _delimiter([(n, text[:1000]) for n, text in lines[max(0, middle - 20) : middle + 20]])
     rows = list(_cut(lines, delimiter))
     while rows and not any(row.cells[0] for row in rows):
         rows = [row.rest() for row in rows]
     return rows, delimiter
+
+
+def _delimiter(sample: Sequence[tuple[int, str]]) -> str:
+    """The one that finds the most numbers."""
+    cuts = {delimiter: list(_cut(sample, delimiter)) for delimiter in _DELIMITERS}
+    best = max(cuts, key=lambda delimiter: sum(len(row.cells) - row.words for row in cuts[delimiter]))
+    if best != " ":
+        return best
+    # Spaces also find the number in a label such as `Asset 1`, so they give way to a mark that suffices.
+    for delimiter in "\t;|":
+        divided = [row for row in cuts[delimiter] if len(row.cells) > 1]
+        joined = any(_is_several_numbers(cell) for row in divided for cell in row.cells)
+        if sum(len(row.cells) > row.words for row in divided) > 1 and not joined:
+            return delimiter
+    return best
+
+
+def _is_several_numbers(cell: str) -> bool:
+    return not numerals.is_number(cell) and sum(map(numerals.is_number, cell.split())) > 1
 
 
 def _cut(lines: Sequence[tuple[int, str]], delimiter: str) -> Iterator[Row]:
@@ -74,6 +92,8 @@ def _cut(lines: Sequence[tuple[int, str]], delimiter: str) -> Iterator[Row]:
         cells = [cell.strip() for cell in cells]
         while cells and not cells[-1]:
             cells.pop()
+        if delimiter == "\t":  # people press it twice to align a column
+            cells[1:] = filter(None, cells[1:])
         if delimiter == " ":
             # A label of several words is one cell, provided that numbers follow.
             words = next((i for i, cell in enumerate(cells) if numerals.is_number(cell)), 0)

@@ -95,7 +95,7 @@ def _read_header(file: IO[bytes]) -> _Header:
         first_version = np.lib.format.read_magic(start) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
         header = _Header(*read(start))
-    except (SyntaxError, TypeError, ValueError, tokenize.TokenError):
+    except (RecursionError, SyntaxError, TypeError, ValueError, tokenize.TokenError):
         raise InputError("its .npy header is damaged or cut short. Copy or save it again.") from None
     file.seek(start.tell())
     return header

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chol.errors import InputError
-from chol.files import cells, numerals
+from chol.files import cells
 from chol.files.cells import Row
 from chol.files.numerals import quoted
 from chol.files.options import ReadOptions
@@ -20,8 +20,9 @@ def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], obje
     rows, delimiter = cells.split(lines)
     body, labelled = _find_body(rows)
     above = [row for row in rows if row.line < body[0].line]
-    if len(body) > 1 and len(body[0].cells) == len(body[1].cells) - 1 and _counts(body[0].cells):
-        body[0] = Row(body[0].line, ["", *body[0].cells], -1)  # column numbers with no corner cell
+    top, side = body[0].cells, [row.cells[0] for row in body[1:]]
+    if _counts(top) and (labelled or top == side) and len(top) == len(body[-1].cells) - 1:
+        body[0] = Row(body[0].line, ["", *top], -1)  # column numbers with no corner cell
     _require_rectangle(body)
 
     if options.labels is None:
@@ -49,7 +50,7 @@ def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], obje
 
 def _find_body(rows: list[Row]) -> tuple[list[Row], bool]:
     """The rows from the first to the last that hold data, and whether most begin with a word."""
-    numeric = [row for row in rows if row.words - row.is_labelled < len(row.cells) - row.words]
+    numeric = [row for row in rows if max(row.words - row.is_labelled, 1) <= len(row.cells) - row.words]
     if not numeric:
         where = f"; line {rows[-1].line} begins {quoted(rows[-1].cells[0])}" if rows else ""
         raise InputError(f"it has no rows of numbers{where}. Check the step that wrote it.")
@@ -82,7 +83,9 @@ def _infer_labels(body: list[Row], above: list[Row], labelled: bool) -> tuple[bo
     if labelled:
         if width == 2 and height == 1 and not (above and above[-1].cells[-1] == top[0]):
             return False, False  # a word and a number are a sentence, not a matrix
-        return height == width and (not top[0] or (_counts(top[1:]) and _is_mirrored(body[1:], 1))), True
+        if height != width:
+            return False, True
+        return not top[0] or (_counts(top[1:]) and _is_mirrored(body[1:], labelled=True)), True
     if height == width and body[0].is_labelled:
         if top[1:] == side[1:] and _counts(top[1:]):
             return True, True
@@ -91,13 +94,12 @@ def _infer_labels(body: list[Row], above: list[Row], labelled: bool) -> tuple[bo
             f"{body[0].place(0)} " + (f"is {quoted(top[0])}, not a number" if top[0] else "is empty") + ". "
             "Fill it in, or give --labels both if the first row and column are labels."
         )
-    if height == width + 1 and _counts(top) and _is_mirrored(body[1:], 0):
+    if height == width + 1 and _counts(top) and _is_mirrored(body[1:], labelled=False):
         return True, False
-    if height == width - 1:
-        heading = above[-1].cells if above else []
-        has_corner = len(heading) == width and not heading[0]
-        return False, has_corner or (_counts(side) and _is_mirrored(body, 1))
-    return False, False
+    under_empty_corner = bool(above) and len(above[-1].cells) == width and not above[-1].cells[0]
+    return False, under_empty_corner or (
+        height == width - 1 and _counts(side) and _is_mirrored(body, labelled=True)
+    )
 
 
 def _counts(labels: Sequence[str]) -> bool:
@@ -108,17 +110,15 @@ def _counts(labels: Sequence[str]) -> bool:
     return (len(labels) > 1 or start == 0) and all(x == str(i) for i, x in enumerate(labels, start))
 
 
-def _is_mirrored(rows: list[Row], skip: int) -> bool:
-    """Whether the cells after the first `skip` are nearly symmetric, as a block cut out by chance is not."""
+def _is_mirrored(rows: list[Row], *, labelled: bool) -> bool:
+    """Whether the rows are nearly symmetric, as a block cut by chance from an oblong table is not."""
+    rows = [row.rest() if labelled else row for row in rows]
+    commas = any("," in cell for row in rows for cell in row.cells)
     try:
-        a = np.abs(cells.values([row.rest() if skip else row for row in rows], _any_mark(rows)))
+        a = np.abs(cells.values(rows, "comma" if commas else "point"))
     except InputError:
         return False
     return len(a) > 1 and bool(np.allclose(a, a.T, rtol=1e-2, atol=1e-4 * np.nan_to_num(a).max()))
-
-
-def _any_mark(rows: list[Row]) -> numerals.Mark:
-    return "comma" if any("," in cell for row in rows for cell in row.cells[1:]) else "point"
 
 
 def _require_rectangle(body: list[Row]) -> None:
