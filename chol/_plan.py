@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 METHODS: Mapping[str, tuple[str, ...]] = MappingProxyType(
-    {"cpu": ("lapack", "vectorized"), "cuda": ("fused", "batched", "looped", "streams")}
+    {"cpu": ("lapack", "vectorized"), "cuda": ("fused", "blocked", "batched", "looped", "streams")}
 )
 
 

@@ -6,13 +6,14 @@ then `A^T = L L^H` with `L = U^T`. Transposing a view costs nothing, so both tri
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import cupy
 import numpy as np
 
-from chol._gpu import fused, potrf, substitution, trsm
+from chol._gpu import blocked, fused, potrf, substitution, trsm
 from chol._gpu.call import Call
 from chol._gpu.dispatch import choose
 from chol._gpu.layout import DeviceArray, column_major, may_overlap, same_view
@@ -23,6 +24,7 @@ __all__ = ["Call", "choose", "factor", "inverse", "solve"]
 # Each takes (a, out, info). `out` is `a` itself or lies apart from it.
 _METHODS: dict[str, Callable[[DeviceArray, DeviceArray, DeviceArray], None]] = {
     "fused": fused.factor,
+    "blocked": blocked.factor,
     "batched": potrf.batched,
     "looped": potrf.looped,
     "streams": potrf.streams,
@@ -54,10 +56,10 @@ def solve(factor: DeviceArray, b: DeviceArray, dtype: np.dtype[Any], *, upper: b
         batch = np.broadcast_shapes(batch, b.shape[:-2])
     x = column_major(batch + b.shape[-2:], dtype)
     if x.size:
-        method = substitution if substitution.fits(x.shape[-2], dtype) else trsm
+        method = _solver(math.prod(batch), *x.shape[-2:], dtype)
         # With L = U^T, the matrix is conj(L L^H).
         conjugate = bool(upper) and dtype.kind == "c"
-        method.solve(_lower(factor, dtype, upper), b.astype(dtype, copy=False), x, conjugate=conjugate)
+        method(_lower(factor, dtype, upper), b.astype(dtype, copy=False), x, conjugate=conjugate)
     return x
 
 
@@ -67,6 +69,10 @@ def inverse(factor: DeviceArray, dtype: np.dtype[Any], *, upper: bool) -> Device
         method = fused if x.shape[-1] <= largest(dtype) else trsm
         method.inverse(_lower(factor, dtype, upper), x)
     return _lower(x, dtype, upper)
+
+
+def _solver(count: int, n: int, columns: int, dtype: np.dtype[Any]) -> Callable[..., None]:
+    return substitution.resident if substitution.fits_resident(n, dtype) else trsm.solve
 
 
 def _lower(array: DeviceArray, dtype: np.dtype[Any], upper: bool) -> DeviceArray:

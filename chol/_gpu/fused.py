@@ -9,7 +9,7 @@ import numpy as np
 
 from chol._gpu.compiler import kernel
 from chol._gpu.layout import DeviceArray, layout
-from chol._kernels.mappings import largest, mapping
+from chol._kernels.mappings import fused_mapping, largest
 from chol.errors import UnsupportedMethodError
 
 
@@ -34,5 +34,5 @@ def _specialised(name: str, n: int, dtype: np.dtype[Any]) -> tuple[Any, int, int
         raise UnsupportedMethodError(
             f'method "fused" takes {dtype} matrices up to n = {largest(dtype)}, not {n}. Use method="auto".'
         )
-    chosen = mapping(n, dtype)
+    chosen = fused_mapping(n, dtype)
     return kernel(f"{name}.cu", name, dtype, **chosen.constants()), chosen.matrices, chosen.threads

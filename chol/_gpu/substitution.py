@@ -1,57 +1,74 @@
-"""Our own one-pass solve, for factors that fit in shared memory."""
+"""Our own solves, each one launch: `resident` for small factors, `streaming` for few right-hand sides."""
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
-import cupy
 import numpy as np
 
-from chol._gpu.compiler import kernel
+from chol._gpu.compiler import roomy_kernel, shared_limit
 from chol._gpu.layout import DeviceArray, layout
-from chol._kernels.mappings import power_of_two, substitution_constants
+from chol._kernels.mappings import power_of_two, run_width, substitution_constants
 
-_LARGEST = 256
 _MOST_THREADS = 256
 _BLOCKS_TO_FILL = 1024  # with fewer, a matrix's right-hand sides are spread over several blocks
+_BAND = 32
 
 
-def fits(n: int, dtype: np.dtype[Any]) -> bool:
-    return n <= _LARGEST and _bytes_each(n, dtype) <= _shared_limit(cupy.cuda.runtime.getDevice())
+def fits_resident(n: int, dtype: np.dtype[Any]) -> bool:
+    return n <= 256 and _triangle_bytes(n, dtype) <= shared_limit()
 
 
-def solve(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate: bool) -> None:
+def resident(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate: bool) -> None:
     batch, (n, columns) = x.shape[:-2], x.shape[-2:]
-    count, device = math.prod(batch), cupy.cuda.runtime.getDevice()
+    count = math.prod(batch)
     constants = substitution_constants(n, columns)
     runs = -(-columns // constants["WIDTH"])
     groups = min(power_of_two(runs), _MOST_THREADS // constants["P"])
-    team, each = constants["P"] * groups, _bytes_each(n, x.dtype)
+    team, each = constants["P"] * groups, _triangle_bytes(n, x.dtype)
     teams = max(1, 128 // team)
-    while teams * team > max(team, 32) and teams * each > _shared_limit(device) // 4:
+    while teams * team > max(team, 32) and teams * each > shared_limit() // 4:
         teams //= 2
     blocks = -(-count // teams)
     grid = (blocks, max(1, min(-(-runs // groups), _BLOCKS_TO_FILL // blocks)))
-    arrays = (factors, layout(factors, batch), b, layout(b, batch), x)
-    launch = _specialised(device, x.dtype, **constants)
-    launch(
-        grid, (teams * team,), (*arrays, count, n, columns, groups, int(conjugate)), shared_mem=teams * each
+    arguments = (
+        factors,
+        layout(factors, batch),
+        b,
+        layout(b, batch),
+        x,
+        count,
+        n,
+        columns,
+        groups,
+        int(conjugate),
+    )
+    roomy_kernel("substitute", x.dtype, **constants)(
+        grid, (teams * team,), arguments, shared_mem=teams * each
     )
 
 
-@functools.cache
-def _specialised(device: int, dtype: np.dtype[Any], **constants: int) -> Any:
-    launch = kernel("substitute.cu", "substitute", dtype, **constants)
-    launch.max_dynamic_shared_size_bytes = _shared_limit(device)
-    return launch
+def fits_streaming(n: int, columns: int, dtype: np.dtype[Any]) -> bool:
+    return _most_warps(n, columns, dtype) >= 2
 
 
-@functools.cache
-def _shared_limit(device: int) -> int:
-    return int(cupy.cuda.Device(device).attributes["MaxSharedMemoryPerBlockOptin"])
+def streaming(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate: bool) -> None:
+    batch, (n, columns) = x.shape[:-2], x.shape[-2:]
+    width = run_width(columns)
+    blocks = math.prod(batch) * -(-columns // width)
+    # Many warps shorten one solve; with solves enough to fill the card, they would mostly wait.
+    warps = min(
+        _most_warps(n, columns, x.dtype), -(-n // _BAND), max(2, min(16, 2 * _BLOCKS_TO_FILL // blocks))
+    )
+    shared = (warps * _BAND * (_BAND + 1) + n * width) * x.itemsize
+    arguments = (factors, layout(factors, batch), b, layout(b, batch), x, n, columns, int(conjugate))
+    roomy_kernel("stream_solve", x.dtype, WIDTH=width)((blocks,), (32 * warps,), arguments, shared_mem=shared)
 
 
-def _bytes_each(n: int, dtype: np.dtype[Any]) -> int:
+def _most_warps(n: int, columns: int, dtype: np.dtype[Any]) -> int:
+    return (shared_limit() // dtype.itemsize - n * run_width(columns)) // (_BAND * (_BAND + 1))
+
+
+def _triangle_bytes(n: int, dtype: np.dtype[Any]) -> int:
     return (n * (n + 1) // 2 | 1) * dtype.itemsize

@@ -1,4 +1,4 @@
-"""Launchers of triangle.cu, which surrounds the calls of NVIDIA's libraries.
+"""Launchers of triangle.cu, which surrounds the methods that work on dense memory.
 
 `work` is always a dense batch of column-major matrices.
 """
@@ -6,12 +6,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import cupy
 import numpy as np
 
 from chol._gpu.compiler import kernel
-from chol._gpu.layout import DeviceArray, layout
+from chol._gpu.layout import DeviceArray, column_major, is_column_major, layout
 
 MOST_BLOCKS = 65535  # along a grid's second and third axes
 _SQUARE = (32, 8)
@@ -23,12 +25,24 @@ def copy_lower(a: DeviceArray, work: DeviceArray, *, conjugate: bool = False) ->
     kernel("triangle.cu", "copy_lower", a.dtype)(_squares(count, n), _SQUARE, arguments)
 
 
-def complete(work: DeviceArray, info: DeviceArray, *, transpose: bool) -> None:
-    """Bring what cuSOLVER left in `work` and `info` into line with the contract."""
+@contextmanager
+def completing(out: DeviceArray, info: DeviceArray) -> Iterator[DeviceArray]:
+    """Yield `work` to put a lower factor in, then bring that and `info` into line with the contract.
+
+    Where `out` is dense, in either order, `work` is its own memory.
+    """
+    transpose = not is_column_major(out) and is_column_major(out.swapaxes(-1, -2))
+    work = out.swapaxes(-1, -2) if transpose else out
+    if separate := not is_column_major(work):
+        work = column_major(out.shape, out.dtype)
+    info.data.memset_async(0, info.nbytes)
+    yield work
     count, n = _size(work)
     kernel("triangle.cu", "correct_info", work.dtype)(*_diagonals(count, n), (work, count, n, info))
     arguments = (work, count, n, info, int(transpose))
     kernel("triangle.cu", "complete", work.dtype)(_squares(count, n), _SQUARE, arguments)
+    if separate:
+        out[...] = work
 
 
 def void_failures(factors: DeviceArray, results: DeviceArray) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from itertools import cycle, pairwise
+from typing import NamedTuple
 
 import cupy
 import numpy as np
@@ -15,6 +17,17 @@ from chol._gpu.potrf import STREAMS
 from chol.cuda.cublas import Op
 
 _GRAM_SIDE = 64
+_PANELS = 4
+_NARROWEST_PANEL = 1024
+
+
+class _System(NamedTuple):
+    """A triangle and its right-hand sides: where they start, in elements, and their size."""
+
+    factor: int
+    sides: int
+    order: int
+    columns: int
 
 
 def solve(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate: bool) -> None:
@@ -30,7 +43,23 @@ def inverse(factors: DeviceArray, x: DeviceArray) -> None:
     w = cupy.zeros((*x.shape[:-2], n * n), x.dtype)
     w[..., :: n + 1] = 1
     w = w.reshape(x.shape).swapaxes(-1, -2)
-    _substitute(_prepared(factors, False, room=x), w, Op.N)
+    prepared = _prepared(factors, False, room=x)
+    if n >= _PANELS * _NARROWEST_PANEL and _loop_is_faster(count, n, n):
+        # W is triangular, so a panel of its columns depends only on the factor from there on.
+        edges = [n * panel // _PANELS // 64 * 64 for panel in range(_PANELS)] + [n]
+        starts = [
+            (member * n * n + left * (n + 1), left, right)
+            for left, right in pairwise(edges)
+            for member in range(count)
+        ]
+        _loop(
+            prepared,
+            w,
+            [_System(start, start, n - left, right - left) for start, left, right in starts],
+            Op.N,
+        )
+    else:
+        _substitute(prepared, w, Op.N)
     across = -(-n // _GRAM_SIDE)
     grid = (across, across, min(count, triangles.MOST_BLOCKS))
     kernel("gram.cu", "gram", x.dtype)(grid, (256,), (w, x, count, n))
@@ -51,21 +80,31 @@ def _substitute(factors: DeviceArray, x: DeviceArray, *ops: Op) -> None:
     count = math.prod(batch)
     if factors.size == n * n:
         # One factor for all: the batch of column-major right-hand sides is one wide matrix.
-        count, columns = 1, count * columns
-    if count == 1 or _loop_is_faster(count, n, columns):
-        members = np.broadcast_to(np.arange(factors.size // (n * n)).reshape(factors.shape[:-2]), batch).flat
-        with lease(min(count, STREAMS)) as lanes:
-            for member in range(count):
-                matrix = factors.data.ptr + int(members[member]) * n * n * x.itemsize
-                sides = x.data.ptr + member * n * columns * x.itemsize
-                for op in ops:
-                    lanes[member % len(lanes)].blas().trsm(op, n, columns, x.dtype, matrix, sides)
-        return
-    matrices, all_sides = triangles.pointers(factors, batch), triangles.pointers(x, batch)
-    with lease() as (lane,):
-        for op in ops:
-            lane.blas().trsm_batched(op, n, columns, x.dtype, matrices.data.ptr, all_sides.data.ptr, count)
+        _loop(factors, x, [_System(0, 0, n, count * columns)], *ops)
+    elif _loop_is_faster(count, n, columns):
+        starts = np.broadcast_to(np.arange(0, factors.size, n * n).reshape(factors.shape[:-2]), batch).flat
+        _loop(
+            factors,
+            x,
+            [_System(int(start), i * n * columns, n, columns) for i, start in enumerate(starts)],
+            *ops,
+        )
+    else:
+        matrices, sides = triangles.pointers(factors, batch), triangles.pointers(x, batch)
+        with lease() as (lane,):
+            for op in ops:
+                lane.blas().trsm_batched(op, n, columns, x.dtype, matrices.data.ptr, sides.data.ptr, count)
+
+
+def _loop(factors: DeviceArray, x: DeviceArray, systems: list[_System], *ops: Op) -> None:
+    with lease(min(len(systems), STREAMS)) as lanes:
+        for lane, system in zip(cycle(lanes), systems):
+            matrix = factors.data.ptr + system.factor * x.itemsize
+            sides = x.data.ptr + system.sides * x.itemsize
+            for op in ops:
+                lane.blas().trsm(op, system.order, system.columns, x.dtype, matrix, sides, x.shape[-2])
 
 
 def _loop_is_faster(count: int, n: int, columns: int) -> bool:
-    return count * 128 <= n
+    """Than cuBLAS's batched solve; measured on an H100."""
+    return count * (64 if columns == 1 else 512) <= n

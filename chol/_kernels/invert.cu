@@ -7,57 +7,52 @@
 #include "tile.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-invert(const Scalar* input, LAYOUT input_layout, Scalar* output, LAYOUT output_layout, Index count) {
+invert(const Scalar* input, LAYOUT from, Scalar* output, LAYOUT to, Index count) {
   __shared__ Real scales[MATRICES][N | 1];
-  Tile tile(count);
-  tile.load(input, input_layout);
+  Tile tile;
   auto& at = tile.at;
   const int p = tile.p, q = tile.q;
-
+  const Index member = Index(blockIdx.x) * MATRICES + tile.slot;
+  const int height = MATRICES == 1 || member < count ? N : 0;
+  tile.load<Shape::TRIANGLE>(input + from.offset(member), from.row, from.column, height);
   tile.each_diagonal([&](int j, Real diagonal) { scales[tile.slot][j] = reciprocal(diagonal); });
-  const bool failed = tile.first_bad_pivot() < N;
+  const int valid_rows = tile.first_bad_pivot() < N ? 0 : N;
 
+  tile.each_column([&](int b, int owner) {
+    const int k = Q * b + owner, top = first_row(b);
+    Line& z = tile.line(k);
+    if (p == k % P) {
+      const Real scale = scales[tile.slot][k];
 #pragma unroll
-  for (int b = 0; b < COLUMNS; ++b) {
-    const int top = first_row(b);
-#pragma unroll 1
-    for (int owner = 0; owner < min(Q, N - Q * b); ++owner) {
-      const int k = Q * b + owner;
-      Line own;
-      Line& line = tile.line(k, own);
-
-      if (p == k % P) {
-        const Real scale = scales[tile.slot][k];
-#pragma unroll
-        for (int c = 0; c <= b; ++c) {
-          if (c == b && q > owner) continue;
-          line.at_column(q, c) = c == b && q == owner ? from_real(scale) : times(at[top][c], scale);
-          at[top][c] = from_real(0);
-        }
-      }
-      if (q == owner) {
-#pragma unroll
-        for (int a = top; a < ROWS; ++a) {
-          if (a == top && p <= k % P) continue;
-          line.at_row(p, a) = negated(conj(at[a][b]));
-          at[a][b] = from_real(0);
-        }
-      }
-      sync_group();
-
-      Scalar left[ROWS], right[COLUMNS];
-#pragma unroll
-      for (int a = 0; a < ROWS; ++a) left[a] = conj(line.at_row(p, a));
-#pragma unroll
-      for (int c = 0; c <= b; ++c) right[c] = line.at_column(q, c);
-#pragma unroll
-      for (int c = 0; c <= b; ++c) {
-        if (c == b && q > owner) continue;
-#pragma unroll
-        for (int a = first_row(c); a < ROWS; ++a) at[a][c] = plus_product(at[a][c], left[a], right[c]);
+      for (int c = 0; c < COLUMNS; ++c) {
+        if (c > b || (c == b && q > owner)) continue;
+        z.at_column(q, c) = c == b && q == owner ? from_real(scale) : times(at[top][c], scale);
+        at[top][c] = from_real(0);
       }
     }
-  }
+    if (q == owner) {
+#pragma unroll
+      for (int a = 0; a < ROWS; ++a) {
+        if (a < top || (a == top && p <= k % P)) continue;
+        z.at_row(p, a) = negated(conj(at[a][b]));
+        at[a][b] = from_real(0);
+      }
+    }
+    sync_group();
 
-  tile.store<Above::CONJUGATES>(output, output_layout, failed ? 0 : N);
+    Scalar rows[ROWS], columns[COLUMNS];
+#pragma unroll
+    for (int a = 0; a < ROWS; ++a) rows[a] = conj(z.at_row(p, a));
+#pragma unroll
+    for (int c = 0; c < COLUMNS; ++c) columns[c] = z.at_column(q, c);
+#pragma unroll
+    for (int c = 0; c < COLUMNS; ++c) {
+      if (c > b || (c == b && q > owner)) continue;
+#pragma unroll
+      for (int a = first_row(c); a < ROWS; ++a) at[a][c] = plus_product(at[a][c], rows[a], columns[c]);
+    }
+  });
+
+  if (!height) return;
+  tile.store<Shape::TRIANGLE, Above::CONJUGATES>(output + to.offset(member), to.row, to.column, N, valid_rows);
 }

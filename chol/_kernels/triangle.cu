@@ -1,4 +1,4 @@
-// What surrounds a call of cuSOLVER or cuBLAS: the copy in, the pointer array, and the corrections after.
+// What surrounds cuSOLVER, cuBLAS and blocked.cu: the copy in, the pointer array, and the corrections after.
 //
 // Thread mapping: `copy_lower` and `complete` give a block of 32 x 8 threads to each 32 x 32 square on or below
 // the diagonal. The kernels that read diagonals give a block to each matrix. Blocks stride over the batch.

@@ -58,7 +58,7 @@ _ONES = {code: np.ones(1, code) for code in PREFIXES}
 class Handle:
     """A cuBLAS handle on the current device, for one thread at a time. It lasts as long as the process.
 
-    Both solves overwrite `b`, dense and column-major, with the solution of `op(L) x = b`.
+    Both solves overwrite `b`, which is column-major, with the solution of `op(L) x = b`.
     """
 
     def __init__(self) -> None:
@@ -68,19 +68,20 @@ class Handle:
     def set_stream(self, stream: int) -> None:
         _call("cublasSetStream_v2", self._handle, stream)
 
-    def trsm(self, op: Op, n: int, columns: int, dtype: np.dtype[Any], a: int, b: int) -> None:
-        self._solve("trsm_v2", op, n, columns, dtype, a, b)
+    def trsm(self, op: Op, n: int, columns: int, dtype: np.dtype[Any], a: int, b: int, ld: int) -> None:
+        """`ld` is the leading dimension of both."""
+        self._solve("trsm_v2", op, n, columns, dtype, a, ld, b, ld)
 
     def trsm_batched(
         self, op: Op, n: int, columns: int, dtype: np.dtype[Any], a_pointers: int, b_pointers: int, count: int
     ) -> None:
-        self._solve("trsmBatched", op, n, columns, dtype, a_pointers, b_pointers, count)
+        self._solve("trsmBatched", op, n, columns, dtype, a_pointers, n, b_pointers, n, count)
 
     def _solve(
-        self, routine: str, op: Op, n: int, columns: int, dtype: np.dtype[Any], a: int, b: int, *count: int
+        self, routine: str, op: Op, n: int, columns: int, dtype: np.dtype[Any], *operands: int
     ) -> None:
         problem = (Side.LEFT, Fill.LOWER, op, Diagonal.NON_UNIT, n, columns, _ONES[dtype.char].ctypes.data)
-        _call(f"cublas{PREFIXES[dtype.char]}{routine}", self._handle, *problem, a, n, b, n, *count)
+        _call(f"cublas{PREFIXES[dtype.char]}{routine}", self._handle, *problem, *operands)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import chol
-from chol._kernels.mappings import largest, mapping
+from chol._kernels.mappings import fused_mapping, largest
 
 pytestmark = pytest.mark.gpu
 
@@ -15,7 +15,7 @@ METHODS = chol.METHODS["cuda"]
 def edges(dtype):
     """Both sides of every change of thread mapping."""
     dtype = np.dtype(dtype)
-    shapes = [(m.p, m.q, m.staged) for m in (mapping(n, dtype) for n in range(1, largest(dtype) + 1))]
+    shapes = [(m.p, m.q) for m in (fused_mapping(n, dtype) for n in range(1, largest(dtype) + 1))]
     changes = [n for n in range(1, len(shapes)) if shapes[n] != shapes[n - 1]]
     return sorted({1, largest(dtype), *changes, *(n + 1 for n in changes)})
 
@@ -29,6 +29,22 @@ def test_every_thread_mapping_factors_and_inverts(cupy, wishart, assert_factors,
         x = chol.inverse(factor, upper=upper).get()
         np.testing.assert_array_equal(x, x.conj().mT)
         assert np.abs(a @ x - np.eye(n)).max() < 100 * n * np.finfo(dtype).eps
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("count", "n"), [(1, 1), (3, 65), (2, 128), (1, 700), (300, 130), (1100, 130)])
+def test_blocked_factors_any_order(cupy, wishart, assert_factors, dtype, count, n):
+    a = wishart(n, (min(count, 3),), dtype)
+    members = cupy.arange(count) % 3
+    factor = chol.cholesky(cupy.asarray(a)[members], method="blocked")
+    assert_factors(factor[:3].get(), a)
+    assert (factor == factor[members]).all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_our_own_kernels_agree_to_the_bit(cupy, wishart, dtype):
+    a = cupy.asarray(wishart(128, (3,), dtype))
+    assert (chol.cholesky(a, method="blocked") == chol.cholesky(a, method="fused")).all()
 
 
 @pytest.mark.parametrize("method", METHODS)

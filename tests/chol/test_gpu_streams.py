@@ -12,7 +12,12 @@ import chol
 
 pytestmark = pytest.mark.gpu
 
-PATHS = [*((method, 64) for method in chol.METHODS["cuda"]), ("batched", 300), ("streams", 600)]
+PATHS = [
+    *((method, 64) for method in chol.METHODS["cuda"]),
+    ("blocked", 300),
+    ("batched", 300),
+    ("streams", 600),
+]
 
 
 def chain(a, method):
