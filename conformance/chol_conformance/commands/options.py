@@ -49,15 +49,15 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     ReadOptions.add_arguments(parser)
 
     add = parser.add_argument_group("how to run").add_argument
-    add("--repeat", type=_count, default=1, metavar="N", help="try each case N times, to catch races")
+    add("--repeat", type=count, default=1, metavar="N", help="try each case N times, to catch races")
     add(
         "--timeout",
-        type=_seconds,
+        type=seconds,
         default=DEFAULT_TIMEOUT,
         metavar="SECONDS",
         help="for a small case; large ones get longer (default: %(default)g)",
     )
-    add("-j", "--jobs", type=_count, metavar="N", help="targets at a time (default: one for each core)")
+    add("-j", "--jobs", type=count, metavar="N", help="targets at a time (default: one for each core)")
     add("--expectations", type=Path, metavar="FILE", help="a TOML file of faults that do not fail the run")
     add("--no-known-faults", action="store_true", help="count the faults known in other libraries too")
 
@@ -81,7 +81,7 @@ def plan_from(args: argparse.Namespace, default_targets: Sequence[str]) -> Plan:
         raise InputError(f"two targets would both be recorded as {twice}. Rename one, or run them apart.")
     suite = args.suite or (None if args.matrix else "quick")
     reading = ReadOptions.from_arguments(args)
-    own, matrices = cases.user_cases({str(path): _read(path, reading) for path in args.matrix})
+    own, matrices = cases.user_cases({str(path): read_users_matrix(path, reading) for path in args.matrix})
     return Plan(
         targets=named or tuple(default_targets),
         cases=select((*(cases.suite(suite) if suite else ()), *own), args.patterns, args.shard),
@@ -144,7 +144,7 @@ def _expectations(args: argparse.Namespace) -> tuple[expectations.Expectation, .
     return expectations.read(path)
 
 
-def _read(path: Path, reading: ReadOptions) -> Array:
+def read_users_matrix(path: Path, reading: ReadOptions) -> Array:
     def note(text: str) -> None:
         print(printable(f"{path}: {text}"), file=sys.stderr)
 
@@ -161,17 +161,20 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     try:
-        seconds = float(text)
+        value = float(text)
     except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < 1e6:
+        value = math.nan
+    if not 0 < value < 1e6:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds between 0 and a million")
-    return seconds
+    return value
+
+
+_count = count

@@ -62,7 +62,7 @@ class Examiner:
 
     def _attempt(self, worker: Worker) -> Attempt:
         contract = worker.contract
-        promise = _promise(contract)
+        promise = promise_of(contract)
         earlier = self._last[1] if self._last and self._last[0] == promise else None
         trial = earlier.trial if earlier else make_trial(self._case, contract, matrices=self._matrices)
         if reason := why_unsupported(self._case, contract):
@@ -76,7 +76,7 @@ class Examiner:
 
 
 @functools.cache
-def _promise(contract: Contract) -> Contract:
+def promise_of(contract: Contract) -> Contract:
     """A contract less its limits, which decide whether a case runs and not how it is judged."""
     return replace(contract, dtypes=(), triangles=(), operations=(), scenarios=(), max_n=None)
 

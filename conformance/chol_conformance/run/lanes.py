@@ -11,7 +11,8 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
@@ -22,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from chol.errors import CholError, InputError, UnavailableError
 from chol_conformance.records.record import Environment, Result
 from chol_conformance.run.attempt import Examiner
+from chol_conformance.run.division import divide
 from chol_conformance.run.plan import Plan, Setting
 from chol_conformance.targets import resolve
 from chol_conformance.worker import Worker, why_unavailable
@@ -80,40 +82,15 @@ def drive_in_lanes(plan: Plan, setting: Setting) -> Generator[Event | None, None
     """Like `drive`, on up to `plan.jobs` cores. Yields None whenever nothing has happened for a moment."""
     reasons = {name: why_unavailable(resolve(name), setting.python) for name in plan.targets}
     yield from ((name, Stopped(reason)) for name, reason in reasons.items() if reason)
-    plan = replace(plan, targets=tuple(name for name, reason in reasons.items() if not reason))
-    if plan.suite == "huge":  # one of these cases can fill a GPU
-        for name in plan.targets:
-            yield from _in_parallel([replace(plan, targets=(name,))], setting)
-    else:
-        yield from _in_parallel([replace(plan, targets=group) for group in _groups(plan)], setting)
-
-
-def _groups(plan: Plan) -> list[tuple[str, ...]]:
-    """Even groups of neighbours: targets are listed by family, and a family shares inputs and verdicts."""
-    size, count = len(plan.targets), min(plan.jobs, len(plan.targets))
-    return [plan.targets[size * i // count : size * (i + 1) // count] for i in range(count)]
-
-
-def _in_parallel(plans: Sequence[Plan], setting: Setting) -> Iterator[Event | None]:
-    context = multiprocessing.get_context("spawn")
+    jobs = 1 if plan.suite == "huge" else plan.jobs  # one huge case can fill a GPU
+    ready = tuple(name for name, reason in reasons.items() if not reason)
+    waiting = deque(divide(replace(plan, targets=ready, jobs=jobs)))
     lanes: dict[Connection, BaseProcess] = {}
     try:
-        for plan in plans:
-            reader, writer = context.Pipe(duplex=False)
-            process = context.Process(target=_lane, args=(plan, setting, writer))
-            with writer, _deaf_to_ctrl_c():
-                process.start()
-                lanes[reader] = process
-        while lanes:
-            ready = wait(list(lanes), TICK_SECONDS)
-            for reader in [reader for reader in lanes if reader in ready]:
-                if event := _receive(reader, lanes[reader]):
-                    yield event
-                else:
-                    lanes.pop(reader).join()
-                    reader.close()
-            if not ready:
-                yield None
+        while waiting or lanes:
+            while waiting and len(lanes) < jobs:
+                lanes.update([_start(waiting.popleft(), setting)])
+            yield from _collect(lanes)
     finally:
         for reader, lane in lanes.items():
             lane.terminate()
@@ -121,6 +98,28 @@ def _in_parallel(plans: Sequence[Plan], setting: Setting) -> Iterator[Event | No
         for lane in lanes.values():
             lane.join(GRACE_SECONDS)
             lane.kill()
+
+
+def _start(plan: Plan, setting: Setting) -> tuple[Connection, BaseProcess]:
+    context = multiprocessing.get_context("spawn")
+    reader, writer = context.Pipe(duplex=False)
+    lane = context.Process(target=_lane, args=(plan, setting, writer))
+    with writer, _deaf_to_ctrl_c():
+        lane.start()
+    return reader, lane
+
+
+def _collect(lanes: dict[Connection, BaseProcess]) -> Iterator[Event | None]:
+    """An event from each lane that has one. Lanes that have finished are taken out."""
+    ready = wait(list(lanes), TICK_SECONDS)
+    if not ready:
+        yield None
+    for reader in [reader for reader in lanes if reader in ready]:
+        if event := _receive(reader, lanes[reader]):
+            yield event
+        else:
+            lanes.pop(reader).join()
+            reader.close()
 
 
 def _receive(reader: Connection, lane: BaseProcess) -> Event | None:
@@ -140,7 +139,7 @@ def _receive(reader: Connection, lane: BaseProcess) -> Event | None:
 
 @contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Children inherit this. A terminal sends Ctrl-C to all of them, and it must not pass for a crash."""
+    """A lane inherits this: a terminal sends Ctrl-C to it too, and that must not pass for its death."""
     before = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield

@@ -43,9 +43,9 @@ class Run:
             self.stopped[target] = news
 
     def records(self) -> list[Record]:
-        """One record for each target that has started, or has failed to."""
-        heard_of = self._environments.keys() | self.stopped.keys()
-        return [self._vet(self._record(target)) for target in self.plan.targets if target in heard_of]
+        """One for each target that was named, has started, or has failed to."""
+        due = self._environments if self.plan.optional else self.plan.targets
+        return [self._vet(self._record(target)) for target in self.plan.targets if target in due]
 
     def omissions(self) -> list[str]:
         """A line for each reason that targets were left out."""
@@ -67,7 +67,7 @@ class Run:
             label=self.setting.label,
             results=tuple(expectations.mark(results[case_id], entries) for case_id in sorted(results)),
             shard=plan.shard,
-            complete=environment is None or len(results) == len(plan.cases),
+            complete=spec in self.stopped or len(results) == len(plan.cases),
             unavailable=self.stopped[spec].reason if spec in self.stopped else None,
         )
 

@@ -41,7 +41,7 @@ def carry_out(run: Run, folder: Folder | None = None) -> None:
                     if isinstance(news, Result):
                         progress.advance(bars[target])
                     elif isinstance(news, Stopped):
-                        progress.remove_task(bars[target])
+                        progress.update(bars[target], visible=False)
                 saver.save_if_due()
     finally:
         saver.save()
@@ -66,7 +66,7 @@ def say(console: Console, text: str, style: str = "") -> None:
 
 class _Saver:
     def __init__(self, run: Run, folder: Folder | None) -> None:
-        self.unsaved: set[str] = set()
+        self.unsaved = set(run.names.values())
         self._run = run
         self._folder = folder
         self._due = 0.0
