@@ -15,7 +15,7 @@ DRIFT_FLOOR = 0.1  # of the bound
 DRIFT_MIN_N = 8
 
 INPUT_CHANGED = Change(Kind.NOT_COMPARABLE, "The input changed")
-BITS_CHANGED = Change(Kind.BITS, "Other bits, as accurate")
+BITS_CHANGED = Change(Kind.BITS, "Other bits in the result")
 
 # Checks that are named for what they look at. The name of any other says what went wrong.
 _TITLES = {

@@ -77,7 +77,7 @@ def _affinity(record: Record, pile: _Pile) -> tuple[bool, ...]:
     same_label = record.label == first.label
     if twin and (twin.timings or not _only_timings(record) or _hardware(twin) != _hardware(record)):
         return (False,)
-    if not same_label and not (twin and not record.label):
+    if not same_label and (record.label or not _only_timings(record)):
         return (False,)
     same_folder = same_label and _folder(record) == _folder(first)
     return (same_folder and same_release, same_folder, same_release, same_label and bool(record.label))

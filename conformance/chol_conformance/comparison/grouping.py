@@ -84,7 +84,7 @@ class Population:
     def _halves(self, hits: int) -> Iterator[int]:
         for facet in self._facets.dividing:
             parts = sorted((hits & cases for cases in facet.cases.values()), key=int.bit_count, reverse=True)
-            yield from (part for part in parts[:6] if part not in (0, hits))
+            yield from (part for part in parts[:6] if 1 < part.bit_count() < hits.bit_count() - 1)
 
     def _fit(self, hits: int, misses: int) -> _Fit:
         """Add the condition that saves the most until none saves any; then drop those made redundant."""

@@ -65,7 +65,7 @@ class Row:
     when: str = ""  # the step in words
     known: Known | None = None
     example: str = ""
-    symptom: str = ""  # what the example shows, in a line
+    symptom: str = ""  # the evidence in a line
     evidence: tuple[Evidence, ...] = ()
     cases: tuple[str, ...] = ()
     more_cases: int = 0

@@ -7,6 +7,7 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from chol_conformance.cases.case import Operation
 from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
 from chol_conformance.records import Result, Status
 from chol_conformance.reports.content import Row, Scope, Statement, Tone, counted
@@ -57,13 +58,21 @@ def _tone(group: Group) -> Tone:
 
 def _symptom(group: Group, example: History) -> str:
     kind = group.change.kind
-    sides = [example.results[side] for side in group.step or (example.judged()[-1][0],)]
-    results = [result for result in sides if result]
+    sides = group.step or (example.judged()[-1][0],)
+    if kind in (Kind.BITS, Kind.DRIFT):
+        errors = (
+            [r.error for side in sides if (r := history.results[side]) and r.error]
+            for history in group.histories
+        )
+        ratios = [pair[1] / pair[0] for pair in errors if len(pair) == 2]
+        return f"The median error is {statistics.median(ratios):.2f} times as large." if ratios else ""
+    results = [result for side in sides if (result := example.results[side])]
     if kind is Kind.BEHAVIOUR:
         words = list(dict.fromkeys(conduct(result, exact=True) for result in results))
-        return f"{example.case.id}: {'; then '.join(words)}" if len(words) > 1 else ""
-    complaint = next(complaints(results[0 if kind is Kind.FIX else -1]), "").partition("\n")[0]
-    return f"{example.case.id}: {complaint}" if complaint else ""
+        shown = "; then ".join(words) if len(words) > 1 else ""
+    else:
+        shown = next(complaints(results[0 if kind is Kind.FIX else -1]), "").partition("\n")[0]
+    return shown and f"For example {example.case.id}: {shown}"
 
 
 def _when(step: tuple[int, int] | None, columns: Sequence[Column]) -> str:
@@ -150,7 +159,8 @@ def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Ite
             Scope((target,), (each.pace.name,), f"{max(each.ratio, 1 / each.ratio):.2f} times {word}")
             for each in group
         ]
-        shape = ["--n", str(call.n), "--batch", str(call.batch), "--dtype", call.dtype]
+        shape = ["--shape", f"{call.batch}x{call.n}", "--dtype", call.dtype, "--triangle", call.triangle]
+        shape += [word for each in Operation if each in call.operation for word in ("--operation", each)]
         yield Row(
             kind=Kind.SPEED,
             title=f"{word.capitalize()} on {pace.gpu}",

@@ -43,7 +43,7 @@ def _lines(report: Report, limit: int) -> Iterator[str]:
 def _finding(row: Row) -> str:
     lines = [f"**{_text(row.title)}**" + f", {_text(row.when)}" * bool(row.when) + f" ({row.size})"]
     lines += [_text(str(scope)) for scope in row.scopes]
-    lines += [f"For example {_text(row.symptom)}"] * bool(row.symptom)
+    lines += [_text(row.symptom)] * bool(row.symptom)
     if row.known:
         lines.append(f"Known: {_text(' '.join(filter(None, (row.known.reason, row.known.link))))}")
     return "<br>".join(lines)

@@ -42,15 +42,11 @@ def _under_test(record: Record) -> str:
     environment = record.environment
     if environment is None:
         return "did not start"
-    versions = {library.name: library.version for library in environment.libraries if library.version}
+    versions = {library.name: library.version for library in environment.libraries}
     own = record.target.partition("-")[0]
-    words = [f"{own} {versions[own]}"] if own in versions and own != "cusolver" else []
-    if environment.cusolver:
-        words += [f"CUDA {environment.cuda}"] * bool(environment.cuda) + [f"cuSOLVER {environment.cusolver}"]
-    else:
-        words += [
-            f"{name} {version}" for name, version in versions.items() if "blas" in name or name == "mkl"
-        ][:1]
+    named = {own: versions.get(own)} if own != "cusolver" else {}
+    named |= {"CUDA": environment.cuda, "cuSOLVER": environment.cusolver}
+    words = [f"{name} {version}" for name, version in named.items() if version]
     return ", ".join([*words, *filter(None, [environment.gpu])]) or f"Python {environment.python}"
 
 

@@ -43,7 +43,7 @@ def _row(console: Console, row: Row) -> None:
     if row.known and row.kind is Kind.KNOWN:
         _line(console, _text(row.known.reason, "dim"), 4)
     elif row.symptom:
-        _line(console, _text(f"for example {row.symptom}", "dim"), 4)
+        _line(console, _text(row.symptom, "dim"), 4)
     if row.kind in (Kind.FAILURE, Kind.REGRESSION):
         console.print(_text(f"    {row.commands[0]}", "dim"), soft_wrap=True)
 

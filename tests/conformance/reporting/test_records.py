@@ -172,3 +172,15 @@ def test_the_merge_command_compresses_and_exits_3_until_every_shard_is_there(mak
         records.write(shard, tmp_path / "in")
         assert main(command) == code
     assert records.read(tmp_path / "out" / "lib.json.xz") == whole
+
+
+def test_a_real_run_fits_the_schema_and_its_shards_merge_into_it(tmp_path):
+    jsonschema = pytest.importorskip("jsonschema")
+    command = ["run", "--target", "numpy", "--no-known-faults", "-k", "/n3/", "-o"]
+    main([*command, str(tmp_path / "whole")])
+    for shard in ("1/2", "2/2"):
+        main([*command, str(tmp_path / "parts" / shard[0]), "--shard", shard])
+    (whole,) = records.read_all([tmp_path / "whole"])
+    assert {result.status for result in whole.results} >= {Status.PASS, Status.UNSUPPORTED}
+    jsonschema.validate(json.loads(whole.source.read_text()), SCHEMA)
+    assert records.read_all([tmp_path / "parts"]) == [whole]
