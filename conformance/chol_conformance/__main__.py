@@ -13,6 +13,7 @@ from chol.commandline import Subcommand, dispatch
 SUBCOMMANDS = (
     "run",
     "targets",
+    "replay",
     "matrix",
     "compare",
     "bisect",

@@ -53,6 +53,7 @@ class Family:
     several: bool = False  # many members have a defect, and not just one
     sharp: bool = False  # rounding errors are known to add up like sqrt(n) here, and not like n
     of_factors: bool = False  # it makes factors, to solve and invert with
+    plainer: str | None = None  # a family that is easier to read, for shrinking to try
     sizes: tuple[int, ...] | None = None  # the only sizes that it comes in
 
     def pivots(self, n: int) -> range:
@@ -71,7 +72,7 @@ def _family(name: str, truth: Truth = Truth.FACTORS, **traits: Any) -> Callable[
     return register
 
 
-@_family("wishart", sharp=True)
+@_family("wishart", sharp=True, plainer="integer-factor")
 def _wishart(order: Order) -> Array:
     return matrices.wishart(order.draws, order.count, order.n)
 
@@ -159,7 +160,7 @@ def _with_negative_pivots(order: Order, margin: Callable[[Array, Array], Array])
     return a
 
 
-@_family("negative-pivot", Truth.FAILS, first_pivot=1)
+@_family("negative-pivot", Truth.FAILS, first_pivot=1, plainer="negative-diagonal")
 @_family("several-bad", Truth.FAILS, several=True)
 def _negative_pivot(order: Order) -> Array:
     """Past the first row the diagonal entry stays positive, so only the elimination finds the defect."""

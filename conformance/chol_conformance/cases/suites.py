@@ -155,8 +155,8 @@ def _solve_and_inverse() -> Iterator[Case]:
                       n=(1, 2, 3, 4, 8, 9, 16, 17, 32, 33, 64, 65), batch=BATCHES[:4])
     yield from _block("operation layout triangle", "layout dtype", family=FACTORS[:1], operation=SYSTEMS,
                       columns=(1, 2, 3), n=(2, 3, 8, 17), batch=BATCHES[:4], layout=STRIDED)
-    yield from _block("operation dtype", "operation n triangle", "operation batch",
-                      family=FACTORS, operation=SYSTEMS, columns=(1, 2, 33), n=(128, 129), batch=FEW)
+    yield from _block("operation dtype triangle", "operation n batch",
+                      family=FACTORS[:1], operation=SYSTEMS, columns=(1, 2, 33), n=(128, 129), batch=FEW)
     yield from _block("operation n batch", family=FACTORS[:1], operation=SYSTEMS,
                       columns=(1, 3), n=(0, 4), batch=((), (0,), (300,)))
     yield from _block("operation defect", "operation triangle", family=("failed-factor",), operation=SYSTEMS,

@@ -71,10 +71,15 @@ def make_trial(case: Case, contract: Contract, matrices: Mapping[str, Array] | N
 
 
 def _users_members(case: Case, matrices: Mapping[str, Array]) -> Array:
+    """A smaller n than the file's, as shrinking gives, means its leading block."""
     given = matrices.get(case.family)
-    if given is None or given.shape != (*case.batch, case.n, case.n):
+    if given is None:
         raise InputError(f"{case.id} was made from a matrix file. Name that file with --matrix.")
-    members = given.astype(case.dtype, copy=False).reshape(math.prod(case.batch), case.n, case.n)
+    if given.shape[:-2] != case.batch or given.shape[-1] < case.n or not np.can_cast(given.dtype, case.dtype):
+        raise InputError(
+            f"{case.id} does not fit its file, which holds {given.dtype} of shape {given.shape}."
+        )
+    members = given[..., : case.n, : case.n].astype(case.dtype).reshape(math.prod(case.batch), case.n, case.n)
     return np.ascontiguousarray(mirrored(adjoint(members) if case.upper else members))
 
 

@@ -61,12 +61,13 @@ def distance(output: Array | None, trial: Trial) -> float | None:
         return None
     if is_banded(trial):
         return None
-    reference = _reference(trial)
-    gaps = np.abs(output - reference).max(axis=(1, 2)) / np.abs(reference).max(axis=(1, 2))
+    expected = reference(trial)
+    gaps = np.abs(output - expected).max(axis=(1, 2)) / np.abs(expected).max(axis=(1, 2))
     return float(f"{gaps.max():.2g}") if np.isfinite(gaps).all() else None
 
 
-def _reference(trial: Trial) -> Array:
+def reference(trial: Trial) -> Array:
+    """LAPACK's answer to a trial that must factor."""
     case = trial.case
     given = trial.members().astype(np.promote_types(case.dtype, float), copy=False)
     if case.operation is Operation.FACTOR:

@@ -48,7 +48,7 @@ class Examination:
     info: Array | None = None
     rows: Array | None = None  # for each member, how many leading rows of the result are promised
     error: float | None = None  # as a fraction of its bound
-    culprit: int | None = None  # the member of the first finding
+    culprits: dict[Check, int] = field(default_factory=dict)  # the member that each finding is about
 
     def report(self, check: Check, observed: str, expected: str) -> None:
         self.findings.setdefault(check, Finding(check.value, observed, expected))
@@ -65,8 +65,7 @@ class Examination:
             index = [int(i) for i in np.unravel_index(start + first, self.case.batch)]
             more = int(members.sum()) - 1
             observed += f" in member {index}" + (f" and {more} more" if more else "")
-        if self.culprit is None:
-            self.culprit = start + first
+        self.culprits.setdefault(check, start + first)
         self.report(check, observed, expected)
 
     def report_measure(self, check: Check, measure: Measure, members: Array, start: int = 0) -> None:

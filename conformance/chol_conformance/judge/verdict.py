@@ -37,11 +37,11 @@ def judge(trial: Trial, contract: Contract, outcome: Outcome) -> Result:
         return result(Status.ERROR, detail=f"the replies do not match the {len(sent)} calls")
     plain, *others = outcome.replies
     with np.errstate(all="ignore"):
-        examine = partial(_examine, trial, contract, signals.demands_of(trial, contract))
+        examine = partial(examine_reply, trial, contract, signals.demands_of(trial, contract))
         found = examine(plain)
         output = evidence.visible_output(found, trial, contract)
         behaviour = evidence.behaviour(plain, found.info, output)
-        member = found.culprit
+        member = next(iter(found.culprits.values()), None)
         if member is None and behaviour.first_non_finite:
             member = behaviour.first_non_finite[0]
         sketch = None if member is None else evidence.sketch(found, member, trial, contract)
@@ -60,7 +60,8 @@ def judge(trial: Trial, contract: Contract, outcome: Outcome) -> Result:
     )
 
 
-def _examine(trial: Trial, contract: Contract, demands: signals.Demands, reply: Reply) -> Examination:
+def examine_reply(trial: Trial, contract: Contract, demands: signals.Demands, reply: Reply) -> Examination:
+    """Every check that needs no other reply."""
     case = trial.case
     found = Examination(case)
     factoring = case.operation is Operation.FACTOR

@@ -1,0 +1,84 @@
+"""One attempt as text: what went in, what came out, and what was expected."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+
+from chol.text import printable
+from chol_conformance.cases.case import Operation, Truth
+from chol_conformance.cases.trial import Trial
+from chol_conformance.exchange import Array, Reply
+from chol_conformance.judge.evidence import reference
+from chol_conformance.judge.signals import describe_raised
+from chol_conformance.records.record import Result
+from chol_conformance.run import Attempt
+
+_SHOWN = 6  # the largest n whose entries are printed
+
+
+def account(attempt: Attempt) -> str:
+    return "\n".join(printable(line, multiline=True) for line in _lines(attempt))
+
+
+def _lines(attempt: Attempt) -> Iterator[str]:
+    trial, result = attempt.trial, attempt.result
+    runs = f" in {result.failed_runs} of {result.runs} runs" if result.runs > 1 and result.failed_runs else ""
+    yield f"case      {trial.case.id}"
+    yield f"truth     {_truth(trial)}"
+    yield f"verdict   {result.status}{runs}" + (f": {result.detail}" if result.detail else "")
+    if attempt.outcome.replies:
+        yield f"answer    {_answer(attempt.outcome.replies[0], result)}"
+    for finding in result.findings:
+        yield f"\n{finding.check}\n  observed  {finding.observed}\n  expected  {finding.expected}"
+    if not trial.members().size:
+        return
+    member = result.sketch.member if result.sketch else int(np.argmax(trial.pivots > 0))
+    index = tuple(map(int, np.unravel_index(member, trial.case.batch)))
+    which = f", member {list(index)}" if index else ""
+    if trial.case.n <= _SHOWN:
+        for title, matrix in _matrices(attempt, member, index):
+            yield f"\n{title}{which}\n{textwrap.indent(np.array2string(matrix, max_line_width=160), '  ')}"
+    elif result.sketch:
+        yield f"\noutput{which} (. right, x wrong, N NaN, I Inf)"
+        yield from (f"  {' '.join(row)}".rstrip() for row in result.sketch.rows)
+
+
+def _truth(trial: Trial) -> str:
+    pivots = trial.pivots[trial.pivots > 0]
+    if trial.truth is Truth.FACTORS:
+        return "must factor" if trial.case.operation is Operation.FACTOR else "must be solved"
+    if trial.truth is Truth.BORDERLINE:
+        return "borderline: it may fail, but a success must be a finite, accurate factor"
+    if len(pivots) > 1:
+        return f"{len(pivots)} of {len(trial.pivots)} members must fail"
+    return f"{'one member ' if trial.case.batch else ''}must fail at pivot {pivots[0]}"
+
+
+def _answer(reply: Reply, result: Result) -> str:
+    if reply.raised:
+        return f"raised {describe_raised(reply.raised)}"
+    parts = [] if reply.output is None else [f"{reply.output.dtype.name} of shape {reply.output.shape}"]
+    if reply.info is not None:
+        parts.append("info = " + " ".join(np.array2string(reply.info, threshold=12).split()))
+    if result.behaviour and result.behaviour.non_finite:
+        parts.append(f"NaN or Inf entries: {result.behaviour.non_finite}")
+    if result.error is not None:
+        parts.append(f"error {result.error:.3g} of its bound")
+    if result.distance is not None:
+        parts.append(f"distance from the CPU reference {result.distance:.2g}")
+    return "; ".join(parts)
+
+
+def _matrices(attempt: Attempt, member: int, index: tuple[int, ...]) -> Iterator[tuple[str, Array]]:
+    trial = attempt.trial
+    yield "input" if trial.case.operation is Operation.FACTOR else "factor", trial.members()[member]
+    if trial.case.operation is Operation.SOLVE:
+        yield "right-hand sides", trial.members(1)[member]
+    output = attempt.outcome.replies[0].output if attempt.outcome.replies else None
+    if output is not None and output.shape[:-2] == trial.case.batch:
+        yield "observed", output[index]
+    if trial.truth is Truth.FACTORS:
+        yield "CPU reference", reference(trial)[member].astype(trial.case.dtype) + 0

@@ -1,0 +1,568 @@
+"""Choleskys for testing the checker: correct ones in several styles, and wrong ones. They need only NumPy."""
+
+import functools
+import itertools
+import os
+import time
+
+import numpy as np
+
+import chol_conformance
+
+WRONG = {}  # name -> (the check that must name the fault, a glob for the cases that are worth trying)
+
+
+def adjoint(a):
+    return a.swapaxes(-1, -2).conj()
+
+
+def diagonal(a):
+    return np.einsum("...ii->...i", a)
+
+
+def positive(pivot):
+    return pivot > 0
+
+
+def left_looking(a, good=positive):
+    """Each of these overwrites one lower triangle with its factor, and returns info."""
+    for j in range(len(a)):
+        a[j:, j] -= a[j:, :j] @ a[j, :j].conj()
+        if not good(a[j, j].real):
+            return j + 1
+        a[j, j] = root = np.sqrt(a[j, j].real)
+        a[j + 1 :, j] /= root
+    return 0
+
+
+def right_looking(a, rounded=lambda column: column):
+    for j in range(len(a)):
+        if not a[j, j].real > 0:
+            return j + 1
+        a[j, j] = root = np.sqrt(a[j, j].real)
+        a[j + 1 :, j] /= root
+        column = rounded(a[j + 1 :, j].copy())
+        a[j + 1 :, j + 1 :] -= np.outer(column, column.conj())
+    return 0
+
+
+def by_reciprocal_root(a):
+    """The reciprocal is one unit too large in the last place, as hardware's may be."""
+    for j in range(len(a)):
+        column = a[j:, j] - a[j:, :j] @ a[j, :j].conj()
+        if not (pivot := column[0].real) > 0:
+            return j + 1
+        column[0] = pivot
+        a[j:, j] = column * np.nextafter(1 / np.sqrt(pivot), np.inf, dtype=pivot.dtype)
+    return 0
+
+
+def in_blocks(a, width=16, transpose=adjoint, offset=lambda start: start):
+    for start in range(0, len(a), width):
+        block, below = slice(start, start + width), slice(start + width, None)
+        if info := left_looking(a[block, block]):
+            return offset(start) + info
+        panel, head = a[below, block], a[block, block]
+        for j in range(panel.shape[1]):
+            panel[:, j] = (panel[:, j] - panel[:, :j] @ head[j, :j].conj()) / head[j, j].real
+        a[below, below] -= panel @ transpose(panel)
+    return 0
+
+
+def apply(kernel, a, upper, **options):
+    work = np.array(np.tril(adjoint(a) if upper else a), a.dtype.newbyteorder("="), order="C")
+    info = np.zeros(a.shape[:-2], np.int32)
+    with np.errstate(all="ignore"):
+        for member in np.ndindex(a.shape[:-2]):
+            info[member] = kernel(work[member], **options)
+    return adjoint(np.tril(work)) if upper else np.tril(work), info
+
+
+def left(a, upper):
+    return apply(left_looking, a, upper)
+
+
+def right(a, upper):
+    return apply(right_looking, a, upper)
+
+
+def reciprocal(a, upper):
+    return apply(by_reciprocal_root, a, upper)
+
+
+def blocked(a, upper):
+    return apply(in_blocks, a, upper)
+
+
+def raising(a, upper):
+    factor, info = left(a, upper)
+    if info.any():
+        raise np.linalg.LinAlgError("not positive definite")
+    return factor
+
+
+@chol_conformance.target(failure="nan")
+def nan_filling(a, upper):
+    factor, info = left(a, upper)
+    factor[info != 0] = np.nan
+    return factor
+
+
+@chol_conformance.target(zeroes_other_triangle=False)
+def leaving_the_other_half(a, upper):
+    factor, info = left(a, upper)
+    lower = np.tri(a.shape[-1], dtype=bool)
+    return np.where(lower.T if upper else lower, factor, a), info
+
+
+def strict_factor(a, upper, out=None):
+    factor, info = apply(left_looking, a, upper, good=lambda pivot: 0 < pivot < np.inf)
+    rows, columns = np.indices(a.shape[-2:])[:: -1 if upper else 1]
+    factor[(rows >= columns) & (rows + 1 >= info[..., None, None]) & (info[..., None, None] > 0)] = np.nan
+    if out is not None:
+        out[...] = factor
+    return factor, info
+
+
+def solve(factor, b, upper):
+    lower = np.tril(adjoint(factor) if upper else factor)
+    x = np.array(b, b.dtype.newbyteorder("="))
+    with np.errstate(all="ignore"):
+        for i in range(x.shape[-2]):
+            x[..., i, :] -= (lower[..., i, None, :i] @ x[..., :i, :])[..., 0, :]
+            x[..., i, :] /= lower[..., i, i, None]
+        for i in reversed(range(x.shape[-2])):
+            x[..., i, :] -= (lower[..., None, i + 1 :, i].conj() @ x[..., i + 1 :, :])[..., 0, :]
+            x[..., i, :] /= lower[..., i, i, None]
+    return x
+
+
+def inverse(factor, upper):
+    return solve(factor, np.broadcast_to(np.eye(factor.shape[-1], dtype=factor.dtype), factor.shape), upper)
+
+
+def strictly(function=strict_factor, solve=solve, inverse=inverse):
+    """Declare every promise that a contract can hold."""
+    return chol_conformance.target(
+        function,
+        solve=solve,
+        inverse=inverse,
+        scenarios=["in-place", "overlap", "threads"],
+        failure="info",
+        non_finite="fails",
+        ignores_imaginary_diagonal=True,
+        fills_failure_with_nan=True,
+    )
+
+
+strict = strictly()
+CORRECT = (
+    "left",
+    "right",
+    "reciprocal",
+    "blocked",
+    "raising",
+    "nan_filling",
+    "leaving_the_other_half",
+    "strict",
+)
+
+
+def wrong(check, cases="*"):
+    def register(function):
+        WRONG[function.__name__] = check, cases
+        return function
+
+    return register
+
+
+def edits(edit):
+    """Make a wrong Cholesky from a function that spoils the right `factor` and `info` in place."""
+
+    @functools.wraps(edit, assigned=("__name__",))
+    def function(a, upper):
+        factor, info = left(a, upper)
+        if factor.size:
+            with np.errstate(all="ignore"):
+                edit(a, upper, factor, info)
+        return factor, info
+
+    del function.__wrapped__
+    return function
+
+
+def tf32(a):
+    if a.real.dtype != np.float32:
+        return a
+    return ((np.ascontiguousarray(a).view(np.uint32) + 0x1000) & 0xFFFFE000).view(a.dtype)
+
+
+# Faults that real libraries have shipped.
+
+
+@wrong("unread-half", "wishart/*/b*/upper/*")
+def wrong_half_in_batches(a, upper):
+    return left(adjoint(a) if upper and a.ndim > 2 else a, upper)
+
+
+@wrong("accuracy", "*/complex*/upper/*")
+def upper_not_conjugated(a, upper):
+    factor, info = left(a, upper)
+    return factor.conj() if upper else factor, info
+
+
+@wrong("other-triangle", "wishart/*/upper/*")
+def upper_applied_to_the_input_only(a, upper):
+    return left(adjoint(a) if upper else a, False)
+
+
+@wrong("accuracy", "wishart/n17/*/complex*")
+def blocked_update_not_conjugated(a, upper):
+    return apply(in_blocks, a, upper, transpose=np.transpose)
+
+
+@wrong("other-triangle")
+def other_triangle_not_cleared(a, upper):
+    return leaving_the_other_half(a, upper)
+
+
+@wrong("missed-failure", "*nan*")
+def nan_pivot_passes(a, upper):
+    return apply(left_looking, a, upper, good=lambda pivot: not pivot <= 0)
+
+
+@wrong("missed-failure", "*/b1/*")
+@edits
+def batch_of_one_loses_info(a, upper, factor, info):
+    if info.shape == (1,):
+        info[0] = 0
+
+
+@wrong("missed-failure", "*@*")
+def failure_looks_plausible(a, upper):
+    return np.nan_to_num(left(a, upper)[0])
+
+
+@wrong("missed-failure", "*@*/complex64/*")
+@chol_conformance.target(failure="nan")
+def failure_marker_depends_on_dtype(a, upper):
+    factor, info = left(a, upper)
+    factor[info != 0] = 0 if a.dtype.name == "complex64" else np.nan
+    return factor
+
+
+@wrong("accuracy", "*/n2/b524281/*")
+def grid_limit(a, upper):
+    factor = np.linalg.cholesky(a, upper=upper)
+    factor[524_280:] = np.eye(a.shape[-1])
+    return factor
+
+
+@wrong("accuracy", "wishart/n8/b1031/*")
+def index_wraps_at_16_bits(a, upper):
+    flat = np.ascontiguousarray(a).reshape(-1)
+    return left(flat[np.arange(flat.size).astype(np.uint16)].reshape(a.shape), upper)
+
+
+@wrong("out-of-bounds", "wishart/*/c")
+@edits
+def writes_past_the_end(a, upper, factor, info):
+    if a.flags.c_contiguous and a.flags.writeable:
+        np.lib.stride_tricks.as_strided(a, (a.size + 1,), (a.itemsize,))[-1] = 0
+
+
+@wrong("accuracy", "wishart/*/b1031/*")
+@edits
+def one_member_in_a_thousand(a, upper, factor, info):
+    if info.shape == (1031,):
+        factor[977] *= 1 + 50 * np.finfo(factor.dtype).eps
+
+
+@wrong("accuracy", "wishart/n25[67]/*/float32/*")
+def tf32_updates_in_large_matrices(a, upper):
+    return apply(right_looking, a, upper, rounded=tf32) if a.shape[-1] >= 256 else left(a, upper)
+
+
+@wrong("input-changed", "wishart/*/single/*/fortran")
+@edits
+def overwrites_fortran_input(a, upper, factor, info):
+    if a.flags.f_contiguous and not a.flags.c_contiguous:
+        a[...] = factor
+
+
+def solve_by_columns(factor, b, upper):
+    turned = np.ascontiguousarray(b).reshape(*b.shape[:-2], *b.shape[:-3:-1]).swapaxes(-1, -2)
+    return solve(factor, turned if b.ndim > 2 else b, upper)
+
+
+right_hand_sides_transposed = strictly(solve=solve_by_columns)
+WRONG["right_hand_sides_transposed"] = "accuracy", "solve*"
+
+
+@wrong("false-failure", "wishart/*/overlap")
+@strictly
+def output_clobbers_input(a, upper, out=None):
+    if out is not None and out is not a:
+        out[...] = 0
+    return strict_factor(a, upper, out)
+
+
+SHARED = {}
+
+
+@wrong("accuracy", "wishart/*/threads")
+@strictly
+def workspace_shared_between_threads(a, upper, out=None):
+    SHARED["a"] = a
+    time.sleep(0.005)
+    return strict_factor(SHARED["a"], upper, out)
+
+
+def dies_on_empty_input(a, upper):
+    return left(a, upper) if a.size else os.abort()
+
+
+def reads_past_the_end(a, upper):
+    np.lib.stride_tricks.as_strided(a[(-1,) * (a.ndim - 1)], (a.shape[-1] + 1,)).copy()
+    return left(a, upper)
+
+
+def hangs(a, upper):
+    time.sleep(3600)
+
+
+# Subtler ones.
+
+
+@wrong("accuracy")
+def returns_its_input(a, upper):
+    return np.triu(a) if upper else np.tril(a)
+
+
+@wrong("diagonal", "wishart/*")
+@edits
+def last_sign_flipped(a, upper, factor, info):
+    factor[..., -1, -1] *= -1
+
+
+@wrong("diagonal", "wishart/*/complex*")
+@edits
+def imaginary_dust_on_the_diagonal(a, upper, factor, info):
+    if np.iscomplexobj(factor):
+        diagonal(factor.imag)[...] = 1e-30
+
+
+@wrong("other-triangle", "wishart/*/lower/*")
+@edits
+def subnormal_in_the_corner(a, upper, factor, info):
+    factor[..., 0, -1] += np.finfo(factor.dtype).smallest_subnormal
+
+
+@wrong("non-finite", "near-overflow/*")
+@edits
+def squares_overflow(a, upper, factor, info):
+    factor += 0 * (diagonal(a) * diagonal(a))[..., None]
+
+
+@wrong("non-finite", "largest-diagonal/*")
+def doubling_overflows(a, upper):
+    with np.errstate(all="ignore"):
+        factor, info = left((a + a) * 0.5, upper)
+        return factor, info * ~np.isinf(a + a).any()
+
+
+@wrong("unread-half", "wishart/*/lower/*")
+def masks_by_multiplying(a, upper):
+    mask = np.tri(a.shape[-1], dtype=a.dtype)
+    factor, info = left(a, upper)
+    return factor + 0 * a * (mask if upper else mask.T), info
+
+
+@wrong("unread-half", "wishart/*")
+def averages_both_halves(a, upper):
+    return left(a * 0.5 + adjoint(a) * 0.5, upper)
+
+
+@wrong("unread-half", "wishart/*")
+def refuses_nan_anywhere(a, upper):
+    return left(np.asarray_chkfinite(a), upper)
+
+
+@wrong("accuracy", "*/float64/*")
+def double_in_single_precision(a, upper):
+    with np.errstate(all="ignore"):
+        factor, info = left(a.astype(np.complex64 if np.iscomplexobj(a) else np.float32), upper)
+    return factor.astype(a.dtype), info
+
+
+@wrong("dtype")
+def widens(a, upper):
+    return left(a.astype(np.promote_types(a.dtype, float)), upper)
+
+
+@wrong("shape", "*/b1/*")
+def squeezes(a, upper):
+    return left(a[0] if a.shape[:-2] == (1,) else a, upper)[0]
+
+
+@wrong("info-form", "*/b2x3/*")
+def flattens_info(a, upper):
+    factor, info = left(a, upper)
+    return factor, info.ravel()
+
+
+@wrong("exception", "*/read-only")
+def needs_writeable_input(a, upper):
+    a[...] = a
+    return left(a, upper)
+
+
+@wrong("exception", "negative-pivot@*")
+def fails_with_another_error(a, upper):
+    factor, info = left(a, upper)
+    if info.any():
+        raise ZeroDivisionError("bad pivot")
+    return factor
+
+
+@wrong("accuracy", "near-underflow/*")
+def adds_tiny_jitter(a, upper):
+    return left(a + 1e-25 * np.eye(a.shape[-1], dtype=a.dtype), upper)
+
+
+@wrong("false-failure", "near-underflow/*")
+def absolute_threshold(a, upper):
+    return apply(left_looking, a, upper, good=lambda pivot: pivot > 1e-25)
+
+
+@wrong("false-failure", "condition-max/*")
+def relative_threshold(a, upper):
+    return apply(left_looking, a, upper, good=lambda pivot: pivot > 1000 * np.finfo(a.dtype).eps)
+
+
+@wrong("missed-failure", "zero-row@*")
+def zero_pivot_passes(a, upper):
+    return raising_only_if(lambda pivot: pivot < 0, a, upper)
+
+
+@wrong("missed-failure", "barely-*")
+def forgives_small_negative_pivots(a, upper):
+    return raising_only_if(lambda pivot: pivot == 0 or not pivot > -0.01, a, upper)
+
+
+def raising_only_if(bad, a, upper):
+    factor, info = apply(left_looking, a, upper, good=lambda pivot: not bad(pivot))
+    if info.any():
+        raise np.linalg.LinAlgError("not positive definite")
+    return factor
+
+
+@wrong("missed-failure", "*@64/n64/single/*/lower/*")
+@edits
+def misses_the_end_of_a_block(a, upper, factor, info):
+    info[(info == 64) & (a.shape[-1] == 64)] = 0
+
+
+@wrong("wrong-pivot", "*@*")
+@edits
+def info_from_zero(a, upper, factor, info):
+    info -= info > 1
+
+
+@wrong("wrong-pivot", "*@65/*")
+def info_within_its_block(a, upper):
+    return apply(in_blocks, a, upper, width=64, offset=lambda start: 0)
+
+
+@wrong("wrong-pivot", "two-*")
+@edits
+def scans_the_diagonal_first(a, upper, factor, info):
+    bad = diagonal(a).real <= 0
+    info[...] = np.where(bad.any(axis=-1), bad.argmax(axis=-1) + 1, info)
+
+
+@wrong("missed-failure", "several-bad/*")
+@edits
+def reports_only_the_first_bad_member(a, upper, factor, info):
+    info.reshape(-1)[np.flatnonzero(info)[1:]] = 0
+
+
+@wrong("neighbours", "*@*/b*")
+@edits
+def stops_at_the_first_bad_member(a, upper, factor, info):
+    failed = (info != 0).reshape(-1)
+    factor[((failed.cumsum() > 0) & ~failed).reshape(info.shape)] *= 2
+
+
+@wrong("leading-block", "*@*")
+@edits
+def wipes_a_failed_member(a, upper, factor, info):
+    factor[info != 0] = 0
+
+
+@wrong("diagonal", "semidefinite@*")
+@edits
+def accepts_a_singular_matrix(a, upper, factor, info):
+    last = factor[..., -1, -1]
+    singular = (info == a.shape[-1]) & (abs(last) < 1e-5)
+    last[singular], info[singular] = 0, 0
+
+
+CALLS = itertools.count()
+
+
+@wrong("repeatability", "wishart/*")
+@edits
+def last_bit_varies(a, upper, factor, info):
+    if next(CALLS) % 2:
+        factor[..., -1, -1] = np.nextafter(factor[..., -1, -1].real, np.inf)
+
+
+@wrong("accuracy", "wishart/*/reversed-columns")
+def drops_the_sign_of_a_stride(a, upper):
+    factor, _ = left(a[..., ::-1, ::-1] if a.strides[-1] < 0 else a, upper)
+    return factor
+
+
+@wrong("missed-failure", "inf-pivot@*")
+@strictly
+def infinite_pivot_passes(a, upper, out=None):
+    return left(a, upper) if np.isinf(diagonal(a)).any() else strict_factor(a, upper, out)
+
+
+@wrong("failure-fill", "*@*")
+@strictly
+def leaves_scraps_after_a_failure(a, upper, out=None):
+    return left(a, upper)
+
+
+@wrong("imaginary-diagonal", "wishart/*/complex*")
+@strictly
+def reads_the_imaginary_diagonal(a, upper, out=None):
+    a = a.copy()
+    diagonal(a)[...] += abs(diagonal(a).imag)
+    return strict_factor(a, upper, out)
+
+
+def wrong_system(name, check, cases, **operations):
+    globals()[name] = strictly(**operations)
+    WRONG[name] = check, cases
+
+
+wrong_system("solve_ignores_upper", "accuracy", "solve*", solve=lambda f, b, upper: solve(f, b, False))
+wrong_system(
+    "solve_not_conjugated", "accuracy", "solve*", solve=lambda f, b, upper: solve(f.conj(), b, upper)
+)
+wrong_system(
+    "solve_by_inverting", "accuracy", "solve*:graded*", solve=lambda f, b, upper: inverse(f, upper) @ b
+)
+wrong_system("half_an_inverse", "accuracy", "inverse*", inverse=lambda f, upper: np.tril(inverse(f, upper)))
+wrong_system(
+    "inverse_in_tf32", "accuracy", "inverse:dense*/n12?/*", inverse=lambda f, upper: tf32(inverse(f, upper))
+)
+wrong_system(
+    "solve_hides_a_failure",
+    "failure-fill",
+    "solve*:failed*",
+    solve=lambda f, b, upper: np.nan_to_num(solve(f, b, upper)),
+)
