@@ -31,8 +31,8 @@ class Row:
     @cached_property
     def words(self) -> int:
         """How many cells are not numbers."""
-        if numerals.parse_plain(self.cells[1:]) is not None:
-            return sum(not numerals.is_number(cell) for cell in self.cells[:1])
+        if numerals.parse_plain(self.cells[1:], "point") or numerals.parse_plain(self.cells[1:], "comma"):
+            return int(self.is_labelled)
         return sum(not numerals.is_number(cell) for cell in self.cells)
 
     @property
@@ -108,7 +108,7 @@ def values(rows: Sequence[Row], mark: Mark) -> NDArray[Any]:
 
 
 def _row_values(row: Row, mark: Mark) -> Sequence[complex | None]:
-    if mark == "point" and (plain := numerals.parse_plain(row.cells)) is not None:
+    if plain := numerals.parse_plain(row.cells, mark):
         return plain
     parsed = [numerals.parse(cell, mark) for cell in row.cells]
     if None not in parsed:

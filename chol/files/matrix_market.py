@@ -87,7 +87,7 @@ def _numbers(line: _Line, width: int) -> Sequence[complex | None]:
     words = line.text.split()
     if len(words) != width:
         raise InputError(f"line {line.number} has {len(words)} fields, but the banner calls for {width}.")
-    if (plain := numerals.parse_plain(words)) is not None:
+    if plain := numerals.parse_plain(words, "point"):
         return plain
     values = [None if "," in word else numerals.parse(word, "point") for word in words]
     for word, value in zip(words, values, strict=True):

@@ -10,6 +10,7 @@ Mark = Literal["point", "comma"]
 
 # Text made of these characters means to `float` what it means to a person.
 _PLAIN = re.compile(r"[-+.eE0-9]*")
+_PLAIN_WITH_COMMA = re.compile(r"[-+]?\d+(?:,\d+)?(?:[eE][-+]?\d+)?")
 _SPELLINGS = str.maketrans({"\N{MINUS SIGN}": "-", "\xa0": " ", "\u202f": " ", "\u2009": " "})
 
 
@@ -41,8 +42,11 @@ def is_number(text: str) -> bool:
     return parse(text, "point") is not None or parse(text, "comma") is not None
 
 
-def parse_plain(texts: Sequence[str]) -> list[float] | None:
-    """A shortcut for what programs write: the values, if all are real and spelled as in C."""
+def parse_plain(texts: Sequence[str], mark: Mark) -> list[float] | None:
+    """A shortcut for what programs write: the values, if all are real and have no thousands marks."""
+    if mark == "comma":
+        plain = all(map(_PLAIN_WITH_COMMA.fullmatch, texts))
+        return [float(text.replace(",", ".")) for text in texts] if plain else None
     try:
         return list(map(float, texts)) if _PLAIN.fullmatch("".join(texts)) else None
     except ValueError:

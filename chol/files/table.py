@@ -28,7 +28,7 @@ def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], obje
     if options.labels is None:
         header, labelled = _infer_labels(body, above, labelled)
     else:
-        labelled = options.labels in ("rows", "both")
+        labelled = options.labels in ("rows", "both") and len(top) > 1
         header = options.labels in ("columns", "both") and len(body) > len(body[0].cells) - labelled
     if header:
         above.append(body.pop(0))
@@ -39,6 +39,12 @@ def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], obje
     options.require_room(8 * len(body) * len(body[0].cells), "the table")
     matrix = cells.values(body, options.decimal or cells.decimal_mark(body, delimiter, note))
     _require_square(body)
+    is_named_twice = bool(above) and names == above[-1].cells[-1:]
+    if len(body) == 1 and (labelled or len(rows) > 1) and not (is_named_twice or options.labels):
+        raise InputError(
+            f"{body[0].place(0)} is a lone number among text. If it is the matrix, remove the text; "
+            "if not, separate the entries with commas, semicolons, tabs or spaces."
+        )
     if skipped := [row.line for row in rows if not body[0].line <= row.line <= body[-1].line]:
         listed = ", ".join(map(str, skipped[:8])) + (", ..." if len(skipped) > 8 else "")
         note(f"skipped as titles or labels: line{'s' * (len(skipped) > 1)} {listed}")
@@ -81,8 +87,6 @@ def _infer_labels(body: list[Row], above: list[Row], labelled: bool) -> tuple[bo
     top, side = body[0].cells, [row.cells[0] for row in body]
     height, width = len(body), len(top)
     if labelled:
-        if width == 2 and height == 1 and not (above and above[-1].cells[-1] == top[0]):
-            return False, False  # a word and a number are a sentence, not a matrix
         if height != width:
             return False, True
         return not top[0] or (_counts(top[1:]) and _is_mirrored(body[1:], labelled=True)), True
@@ -142,10 +146,8 @@ def _require_square(body: list[Row]) -> None:
         hint = "Remove any totals, or give --labels if the first row or column holds labels."
     else:
         hint = "Check that it holds one whole matrix and nothing else."
-    raise InputError(
-        f"the table is not square: lines {body[0].line} to {body[-1].line} hold {height} x {width} numbers. "
-        + hint
-    )
+    lines = f"lines {body[0].line} to {body[-1].line} hold" if height > 1 else f"line {body[0].line} holds"
+    raise InputError(f"the table is not square: {lines} {height} x {width} numbers. {hint}")
 
 
 def _in_row_order(

@@ -99,6 +99,8 @@ def test_text_is_read_as_people_save_it(read, content):
     ("content", "options", "expected"),
     [
         ("7", {}, [[7]]),
+        (",0\n0,7", {}, [[7]]),
+        (",a\na,7", {}, [[7]]),
         ("1,2\n2,1", {}, [[1, 2], [2, 1]]),
         ("4 200\n200 500", {}, [[4, 200], [200, 500]]),
         ("0,1,2\n1,4,2\n2,2,5", {}, [[0, 1, 2], [1, 4, 2], [2, 2, 5]]),
@@ -118,7 +120,9 @@ def test_values(read, content, options, expected):
 REFUSALS = [
     ("", "it is empty"),
     ("a,b\n", "no rows of numbers"),
-    ("version 3", "line 1, column 1: 'version' is not a number"),
+    ("version 3", "line 1, column 2 is a lone number"),
+    ("4:2\n2:\n5", "line 3, column 1 is a lone number"),
+    ("4,2\n2,x", "line 2, column 2: 'x' is not a number"),
     ("1,2,3\n4,5\n7,8,9", "ragged: line 2 has 2 cells, but line 1 has 3"),
     ("1,2\n4,5,6\n7,8,9\n1,2,3", "ragged: line 1"),
     ("4\n2 5\n1 2 6", "ragged"),
