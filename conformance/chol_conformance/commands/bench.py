@@ -26,7 +26,6 @@ from chol_conformance.bench.session import Session
 from chol_conformance.bench.workload import Workload
 from chol_conformance.cases.case import DTYPES, Operation, Triangle
 from chol_conformance.commands import options
-from chol_conformance.commands.options import _count
 from chol_conformance.targets import Device, Target
 from chol_conformance.worker import DEFAULT_TIMEOUT
 
@@ -46,13 +45,19 @@ _SIZES = (4, 8, 16, 32, 64, 128)
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what to time (repeat an option for more)").add_argument
     add("--target", action="append", metavar="T", help="default: chol and each library that is installed")
-    add("--n", action="append", type=_count, metavar="N", help="matrix order, crossed with --batch")
-    add("--batch", action="append", type=_count, metavar="B", help="matrices in a call, crossed with --n")
+    add("--n", action="append", type=options.count, metavar="N", help="matrix order, crossed with --batch")
+    add(
+        "--batch",
+        action="append",
+        type=options.count,
+        metavar="B",
+        help="matrices in a call, crossed with --n",
+    )
     add("--shape", action="append", type=_shape, metavar="BxN", help="one batch and order, such as 4096x64")
     add("--dtype", action="append", choices=DTYPES, metavar="D", help="default: float32")
     add("--triangle", action="append", choices=[each.value for each in Triangle], help="default: lower")
     add("--operation", action="append", choices=[each.value for each in Operation], help="default: factor")
-    add("--columns", action="append", type=_count, metavar="K", help="right-hand sides (default: 1)")
+    add("--columns", action="append", type=options.count, metavar="K", help="right-hand sides (default: 1)")
 
     add = parser.add_argument
     add("--device", choices=("cpu", "cuda"), help="default: the targets' device, or the GPU if there is one")
@@ -64,7 +69,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--require-goals", action="store_true", help="exit 1 if chol misses a speed goal")
     add("--python", type=options.interpreter, metavar="PATH", help="run the targets in this environment")
     add(
-        "--timeout", type=_count, default=DEFAULT_TIMEOUT, metavar="SECONDS", help="for each shape and target"
+        "--timeout",
+        type=options.seconds,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help="for each shape and target",
     )
     add("--label", default="", metavar="TEXT", help="the name of this run in a comparison")
     add("-o", "--output", type=Path, default=Path("chol-bench"), metavar="DIR", help="default: %(default)s")
