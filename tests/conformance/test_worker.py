@@ -256,6 +256,7 @@ def test_the_environment_is_the_workers_own_and_holds_no_absolute_path(misbehavi
         ("PATH=/home/me/bin:/usr/lib (/tmp/x)", "PATH=bin:lib (x)"),
         ("a/b / 2, |r|/|a|, (x)/y, wishart/n3/single", "a/b / 2, |r|/|a|, (x)/y, wishart/n3/single"),
         ("see https://example.org/a/b", "see https://example.org/a/b"),
+        ("no <b>sevens</b>", "no <b>sevens</b>"),
     ],
 )
 def test_only_absolute_paths_are_shortened(text, cleaned):

@@ -105,16 +105,6 @@ def _jax() -> Iterator[Target]:
     )
     about, needs = "jax.numpy.linalg.cholesky and cho_solve", ("jax",)
     yield Target("jax", about, "jax", cpu, Device.CPU, needs)
-    lower = replace(cpu, operations=_FACTOR, reads=Reads.LOWER)
-    yield Target(
-        "jax-unsymmetrized",
-        "jax with symmetrize_input=False",
-        "jax",
-        lower,
-        Device.CPU,
-        needs,
-        "unsymmetrized",
-    )
     yield Target("jax-cuda", f"{about} on CUDA", "jax", replace(cpu, scenarios=_THREADS), Device.CUDA, needs)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-_ABSOLUTE = re.compile(r"""(?:file://|(?<![\w.~/)\]*|]))/[^\s/'"`:,;()\[\]<>|=][^\s'"`:,;()\[\]<>|]*""")
+_NAME = r"""[^\s/'"`:,;()\[\]<>|]+"""
+_ABSOLUTE = re.compile(rf"(?:file://|(?<![\w.~/)\]*|]))/{_NAME}(?:/+{_NAME})+/?")
 _QUOTED = re.compile(r"""(?<=['"`])/[^'"`\n:]*/[^'"`\n:]*(?=['"`])""")  # may hold spaces
 
 

@@ -29,13 +29,11 @@ _Answer = TypeVar("_Answer")
 
 DEFAULT_TIMEOUT = 60.0
 _START_SECONDS = 180.0  # importing a framework from a cold disk
-_FLOPS_PER_EXTRA_SECOND = 1e9
+_FLOPS_PER_EXTRA_SECOND = 5e7  # a correct target may be a loop in Python
+_EXTRA_SECONDS_PER_MATRIX = 5e-4
 _WITNESS_BYTES = 1 << 20
 _BLIND_RESTARTS = 3
 _MESSAGE_LENGTH = 600
-
-# Many workers share one GPU, and JAX would otherwise take three quarters of its memory.
-_DEFAULT_VARIABLES = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 class Worker:
@@ -56,7 +54,7 @@ class Worker:
     ) -> None:
         self.target = target  # once started, as it declares itself in this environment
         self._python = python
-        self._variables = {**_DEFAULT_VARIABLES, **os.environ, **(env or {})}
+        self._variables = {**_sharing_defaults(), **os.environ, **(env or {})}
         self._timeout = timeout
         self._process: Process | None = None
         self._witness: tuple[Case, Call] | None = None  # a small call that is known to work
@@ -77,8 +75,8 @@ class Worker:
 
     def run(self, case: Case, calls: Sequence[Call]) -> Outcome:
         """Whatever the target does, this returns, and the next case finds a sound process."""
-        flops = len(calls) * math.prod(case.batch) * case.n**3 / 3
-        timeout = self._timeout + flops / _FLOPS_PER_EXTRA_SECOND
+        per_matrix = _EXTRA_SECONDS_PER_MATRIX + case.n**3 / 3 / _FLOPS_PER_EXTRA_SECOND
+        timeout = self._timeout + len(calls) * math.prod(case.batch) * per_matrix
         try:
             outcome = self.request(perform, case, tuple(calls), timeout=timeout)
         except RequestError as error:
@@ -152,6 +150,15 @@ class Worker:
         with contextlib.suppress(RequestError):
             return self.request(is_healthy, self._witness)
         return False
+
+
+def _sharing_defaults() -> dict[str, str]:
+    """Many workers run at once. Thread pools that spin slow them all, and JAX would take most of the GPU."""
+    return {
+        "OPENBLAS_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1"),
+        "OMP_WAIT_POLICY": "PASSIVE",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    }
 
 
 def _surprise(outcome: Outcome) -> str | None:

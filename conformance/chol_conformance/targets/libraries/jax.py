@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from dataclasses import replace
 
 import jax
@@ -10,6 +9,7 @@ import jax.scipy.linalg
 import numpy as np
 
 from chol.errors import UnavailableError
+from chol_conformance.cases.case import Case
 from chol_conformance.cases.layouts import GUARD
 from chol_conformance.exchange import Array, Operand
 from chol_conformance.targets.adapter import (
@@ -22,6 +22,7 @@ from chol_conformance.targets.adapter import (
 )
 from chol_conformance.targets.target import Device, Target
 
+_KEPT_PROGRAMS = 1500  # each holds several memory maps, of which a process may have only so many
 _NO_VIEWS = "its arrays are always row-major and fill their buffer"
 
 
@@ -65,12 +66,17 @@ class JaxAdapter(Adapter):
         if target.device is Device.CPU:
             jax.config.update("jax_platforms", "cpu")
         super().__init__(target, JaxArrays(target.device))
-        self._options = {"symmetrize_input": False} if target.option == "unsymmetrized" else {}
-        if not self._options.keys() <= inspect.signature(jax.numpy.linalg.cholesky).parameters.keys():
-            raise UnavailableError(f"JAX {jax.__version__} has no symmetrize_input")
+        self._signatures: set[object] = set()
+
+    def accept(self, case: Case, operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
+        self._signatures.add((case.n, case.batch, case.dtype, case.triangle, case.columns))
+        if len(self._signatures) > _KEPT_PROGRAMS:
+            self._signatures.clear()
+            jax.clear_caches()
+        return operands
 
     def factor(self, a: Native, upper: bool) -> Answer:
-        return Answer(jax.numpy.linalg.cholesky(a, upper=upper, **self._options))
+        return Answer(jax.numpy.linalg.cholesky(a, upper=upper))
 
     def solve(self, factor: Native, b: Native, upper: bool) -> Answer:
         return Answer(jax.scipy.linalg.cho_solve((factor, not upper), b))
