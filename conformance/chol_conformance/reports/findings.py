@@ -7,9 +7,8 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from chol_conformance.cases.case import Operation
 from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
-from chol_conformance.records import Result, Status
+from chol_conformance.records import Result, Status, Timing
 from chol_conformance.reports.content import Row, Scope, Statement, Tone, counted
 from chol_conformance.reports.evidence import complaints, conduct, evidence, replay_command
 
@@ -153,14 +152,12 @@ def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Ite
         alike[change.ratio < 1, change.step, change.pace.target].append(change)
     for (faster, step, target), group in sorted(alike.items(), key=lambda item: item[0]):
         word, tone = ("faster", Tone.GOOD) if faster else ("slower", Tone.WARN)
-        pace, call = group[0].pace, group[0].pace.call
+        pace = group[0].pace
         target = target or columns[step[1]].title
         lines = [
             Scope((target,), (each.pace.name,), f"{max(each.ratio, 1 / each.ratio):.2f} times {word}")
             for each in group
         ]
-        shape = ["--shape", f"{call.batch}x{call.n}", "--dtype", call.dtype, "--triangle", call.triangle]
-        shape += [word for each in Operation if each in call.operation for word in ("--operation", each)]
         yield Row(
             kind=Kind.SPEED,
             title=f"{word.capitalize()} on {pace.gpu}",
@@ -168,7 +165,7 @@ def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Ite
             size=counted(len(group), "shape"),
             scopes=tuple(lines[:3]),
             targets=(target,),
-            commands=(shlex.join(["chol-conformance", "bench", "--target", target, *shape]),),
+            commands=(_bench_command(target, pace.call),),
             cells=tuple(
                 Statement(f"{pace.median(index) * 1e3:.3g} ms", tone if index == step[1] else Tone.QUIET)
                 if index in pace.seconds
@@ -179,3 +176,18 @@ def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Ite
             when=_when(step, columns),
             cases=tuple(map(str, lines)),
         )
+
+
+def _bench_command(target: str, call: Timing) -> str:
+    operation = call.operation.rstrip("0123456789")  # `solve4` has four right-hand sides
+    options = {
+        "--target": target,
+        "--shape": f"{call.batch}x{call.n}",
+        "--dtype": call.dtype,
+        "--triangle": call.triangle,
+        "--operation": operation,
+        "--columns": call.operation.removeprefix(operation),
+    }
+    return shlex.join(
+        ["chol-conformance", "bench", *(word for pair in options.items() if pair[1] for word in pair)]
+    )

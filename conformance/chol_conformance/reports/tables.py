@@ -104,7 +104,10 @@ def _facts(environment: Environment) -> Iterator[tuple[str, str]]:
         "CUDA": environment.cuda,
         "GPU": environment.gpu,
         "Driver": environment.driver,
-        **{name: " and ".join(c.version or "?" for c in copies) for name, copies in libraries.items()},
+        **{
+            name: " and ".join(c.version or c.distribution or c.path or "loaded" for c in copies)
+            for name, copies in libraries.items()
+        },
         "Python": environment.python,
         "Platform": environment.platform,
         "BLAS threads": environment.threads,
