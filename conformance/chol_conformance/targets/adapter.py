@@ -58,8 +58,8 @@ class Arrays(ABC):
 
     def place(self, operand: Operand) -> tuple[Native, Native]:
         """Upload an operand. Returns the memory that holds it, and the array to call the target with."""
-        first, strides, _ = forward_strides(operand)
-        last = first + sum((size - 1) * stride for size, stride in zip(operand.shape, strides, strict=True))
+        axes = zip(operand.shape, operand.strides, strict=True)
+        last = operand.offset + sum((size - 1) * stride for size, stride in axes if stride > 0)
         upload = self.upload_at_edge if last + 1 == operand.buffer.size else self.upload
         flat = upload(operand.buffer)
         return flat, self.window(flat, operand)

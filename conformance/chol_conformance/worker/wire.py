@@ -6,6 +6,7 @@ one NumPy cannot always unpickle another's.
 
 from __future__ import annotations
 
+import contextlib
 import io
 import math
 import pickle
@@ -20,6 +21,7 @@ from chol_conformance.exchange import Array
 
 _LENGTH = struct.Struct("<Q")
 _PROTOCOL = 5
+_SOCKET_BYTES = 4 << 20
 _GATHERED_BYTES = 1 << 16  # smaller arrays share one write with the pickle
 
 
@@ -58,6 +60,8 @@ class Channel:
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
+        with contextlib.suppress(OSError):  # fewer turns between the two processes, where the system allows
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
         self._reader = connection.makefile("rb", _GATHERED_BYTES)
 
     def send(self, message: object) -> None:

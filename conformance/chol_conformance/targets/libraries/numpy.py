@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +31,10 @@ class NumpyArrays(Arrays):
         return _copy_into(memory, edge - host.nbytes, host)
 
     def window(self, flat: Array, operand: Operand) -> Array:
-        return replace(operand, buffer=flat).view()
+        return Operand(flat, operand.offset, operand.shape, operand.strides, operand.writeable).view()
+
+    def read_back(self, memory: Array, operand: Operand) -> Array:
+        return memory
 
     def download(self, array: Array) -> Array:
         return np.array(array)
