@@ -17,6 +17,7 @@ from chol_conformance.contract import Contract
 
 USERS_PREFIX = "file-"
 VERY_LARGE = 2**26  # elements; from here on a case is one call, with no variants
+_MOST_AXES = 30
 _COPIES = 8  # of a very large input: the harness, the pipe, the worker and the target hold at most so many
 
 
@@ -37,6 +38,8 @@ def why_invalid(case: Case) -> str | None:
         return _unknown("layout", case.layout, LAYOUTS)
     if len(case.batch) < (axes := LAYOUTS[case.layout].batch_axes):
         return f"the layout {case.layout} needs a batch such as b{'x'.join('32'[:axes])}"
+    if len(case.batch) > _MOST_AXES:
+        return f"a batch has at most {_MOST_AXES} axes"
     if bool(case.columns) != (case.operation is Operation.SOLVE):
         return "a solve, and only a solve, has a number of right-hand sides, as in solve3:"
     if case.scenario in (Scenario.IN_PLACE, Scenario.OVERLAP) and case.operation is not Operation.FACTOR:
@@ -88,10 +91,10 @@ def why_unsupported(case: Case, contract: Contract) -> str | None:
 
 
 def _why_too_large(case: Case) -> str | None:
-    elements = math.prod(case.batch) * case.n * max(case.n, case.columns or 0)
+    elements = math.prod(max(size, 1) for size in (*case.batch, case.n, max(case.n, case.columns or 0)))
     if elements < VERY_LARGE or not hasattr(os, "sysconf"):
         return None
     needed = _COPIES * elements * np.dtype(case.dtype).itemsize
     if needed <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         return None
-    return f"the case needs {math.ceil(needed / 2**30)} GiB of host memory"
+    return f"the case needs {-(-needed // 2**30)} GiB of host memory"

@@ -63,8 +63,7 @@ class Examination:
         observed, expected = describe(first)
         if self.case.batch:
             index = [int(i) for i in np.unravel_index(start + first, self.case.batch)]
-            more = int(members.sum()) - 1
-            observed += f" in member {index}" + (f" and {more} more" if more else "")
+            observed += f" in member {index}" + (" and others" if members.sum() > 1 else "")
         self.culprits.setdefault(check, start + first)
         self.report(check, observed, expected)
 

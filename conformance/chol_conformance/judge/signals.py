@@ -33,7 +33,7 @@ def demands_of(trial: Trial, contract: Contract) -> Demands:
     may_refuse = contract.failure is Failure.UNDEFINED
     if not (finite := np.isfinite(a)).all():
         # A NaN or Inf in row k of the lower triangle reaches pivot k and none before it.
-        rows = np.tril(~finite).any(axis=2)
+        rows = np.asarray(np.tril(~finite).any(axis=2))
         tainted = rows.any(axis=1)
         latest = np.where(tainted & (latest == 0), rows.argmax(axis=1) + 1, latest)
         if contract.non_finite is NonFinite.UNDEFINED:

@@ -42,8 +42,8 @@ def _lines(attempt: Attempt) -> Iterator[str]:
         for title, matrix in _matrices(attempt, member, index):
             yield f"\n{title}{which}\n{textwrap.indent(np.array2string(matrix, max_line_width=160), '  ')}"
     elif result.sketch:
-        yield f"\noutput{which} (. right, x wrong, N NaN, I Inf)"
-        yield from (f"  {' '.join(row)}".rstrip() for row in result.sketch.rows)
+        yield f"\noutput{which} (. right, x wrong, N NaN, I Inf, - not judged)"
+        yield from ("  " + " ".join(row.replace(" ", "-")) for row in result.sketch.rows)
 
 
 def _truth(trial: Trial) -> str:

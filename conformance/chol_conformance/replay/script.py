@@ -11,6 +11,7 @@ import sys
 import textwrap
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -19,7 +20,7 @@ from chol.text import printable
 from chol_conformance.cases.case import Truth
 from chol_conformance.cases.trial import Trial
 from chol_conformance.contract import Contract, Failure
-from chol_conformance.exchange import Array, Call, Operand, Outcome, Reply, Variant
+from chol_conformance.exchange import Call, Operand, Outcome, Reply, Variant
 from chol_conformance.judge import accuracy, judge
 from chol_conformance.judge.findings import Check
 from chol_conformance.judge.signals import demands_of
@@ -29,8 +30,10 @@ from chol_conformance.run import Attempt
 from chol_conformance.targets.target import Target
 
 _SPELLED_OUT = 200  # the most entries that are written as numbers; more are compressed
-_EMBEDDED = 2**23  # the most that are written at all
+_EMBEDDED = 2**22  # the most that are written at all
 _DIFFERENCES = (Check.UNREAD_HALF, Check.IMAGINARY_DIAGONAL, Check.REPEATABILITY)
+# What lies around the input plays no part in these, so a plain array will do for plain C order.
+_BLIND_TO_GUARDS = (Check.SHAPE, Check.DTYPE, Check.MISSED_FAILURE, Check.WRONG_PIVOT, Check.ACCURACY)
 _ROUNDS = 200  # for a fault that comes and goes
 _START_SECONDS = 180
 
@@ -86,6 +89,8 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
         detail=result.detail,
         snippet=snippet.strip(),
         operands=call.operands,
+        packed=any(math.prod(operand.shape) > _SPELLED_OUT for operand in call.operands),
+        placed=trial.case.layout != "c" or target.arrays != "numpy" or check not in _BLIND_TO_GUARDS,
         # A mishap does not say which call met it, so the script makes them all.
         others=[] if reply else [other.operands[0] for other in trial.calls[2:]],
         plain=trial.calls[0].operands if check in _DIFFERENCES else None,
@@ -133,7 +138,8 @@ def _template() -> jinja2.Template:
 
 
 def _comment(text: str) -> str:
-    return "\n".join(textwrap.wrap(printable(text), 108, initial_indent="# ", subsequent_indent="#   "))
+    lines = textwrap.wrap(printable(text), 106, break_long_words=False, break_on_hyphens=False)
+    return "# " + "\n#   ".join(lines)
 
 
 def _placement(operand: Operand) -> str:
@@ -149,20 +155,20 @@ def _placement(operand: Operand) -> str:
 def _array(operand: Operand) -> str:
     """An expression for the operand's values, to the last bit."""
     values = operand.view()
-    dtype = repr(values.dtype.name if values.dtype.isnative else values.dtype.str)
+    dtype = f"np.{values.dtype.name}" if values.dtype.isnative else f'"{values.dtype.str}"'
     if not values.size:
         return f"np.zeros({values.shape}, {dtype})"
     if values.size <= _SPELLED_OUT:
         text = np.array2string(
             values, 100, separator=", ", prefix="    ", formatter={"all": _number}, threshold=_SPELLED_OUT
         )
-        return f"np.array(\n    {text},\n    {dtype},\n)"
+        return f"np.array(\n    {text},\n    {dtype},\n)" if "\n" in text else f"np.array({text}, {dtype})"
     packed = base64.b85encode(lzma.compress(values.tobytes())).decode()
     lines = "\n".join(f'    "{packed[i : i + 100]}"' for i in range(0, len(packed), 100))
-    return f"np.frombuffer(lzma.decompress(base64.b85decode(\n{lines}\n)), {dtype}).reshape({values.shape})"
+    return f"np.frombuffer(lzma.decompress(base64.b85decode(\n{lines}\n)), {dtype}).reshape({values.shape}).copy()"
 
 
-def _number(value: np.number) -> str:
+def _number(value: Any) -> str:
     if not np.iscomplexobj(value):
         return (
             str(value)
