@@ -81,7 +81,7 @@ def _load() -> Libraries:
     for found in selection.files:
         _refuse_other_release(found)
     if sys.platform == "win32":
-        for folder in selection.folders:
+        for folder in search.dll_folders(selection):
             os.add_dll_directory(str(folder))
     loaded: list[LoadedLibrary] = []
     for found in selection.files:

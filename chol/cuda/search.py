@@ -48,11 +48,6 @@ class Selection:
     files: tuple[Found, ...]
     link: Path | None = None
 
-    @property
-    def folders(self) -> tuple[Path, ...]:
-        """The folders that Windows must search for these libraries' own dependencies."""
-        return tuple(dict.fromkeys(found.path.parent for found in self.files if found.path))
-
 
 def _cupy_major() -> int | None:
     for major, entry in pins.table().items():
@@ -94,6 +89,14 @@ class Search:
         """A library's file among the installed NVIDIA wheels."""
         paths = (site / wanted.folder / wanted.file_name for site in (*first, *self.sites))
         return next(filter(os.path.isfile, paths), None)
+
+    def dll_folders(self, selection: Selection) -> list[Path]:
+        """The folders that Windows must search for what the selected libraries themselves open."""
+        paths = [found.path for found in selection.files if found.path]
+        # Newer cuBLAS opens NVRTC as it runs. In wheels for CUDA 12, that has a folder of its own.
+        (nvrtc,) = self.wanted(selection.major, "nvrtc")
+        beside = self.in_wheels(nvrtc, first=paths[-1].parents[: nvrtc.folder.count("/") + 2])
+        return list(dict.fromkeys(path.parent for path in (*paths, beside) if path))
 
     def _majors(self) -> list[int]:
         return sorted(pins.table(), key=lambda major: (major != self.cupy_major, -major))

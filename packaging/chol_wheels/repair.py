@@ -71,7 +71,9 @@ def repair(
 
 
 def _components(binary: Binary, entry: pins.Pins) -> tuple[pins.Component, ...]:
-    return entry.closure(owner.name for name in binary.needed if (owner := entry.owner(name)))
+    """What a binary loads, in an order that does not depend on how it was linked."""
+    loaded = entry.closure(owner.name for name in binary.needed if (owner := entry.owner(name)))
+    return tuple(component for component in entry.components.values() if component in loaded)
 
 
 def _check_repairable(wheel: archive.Wheel, entry: pins.Pins) -> None:

@@ -69,10 +69,8 @@ def execute(args: argparse.Namespace) -> int:
         findings=examination.findings(),
     )
     findings.show(report, _lines(report), as_json=args.json)
-    if not report.libraries and not report.findings:
-        raise NothingRanError(
-            "there are no NVIDIA libraries to examine; choose the environment with --python"
-        )
+    if not examination.wheels and not report.findings:
+        raise NothingRanError("there are no NVIDIA wheels to examine; choose the environment with --python")
     return findings.exit_code(report.findings)
 
 

@@ -1,0 +1,197 @@
+"""`audit` on wheels that are each broken in one way, and on archives that it must refuse."""
+
+import platform
+import struct
+import zipfile
+
+import pytest
+
+PIN = "cuda-toolkit[cublas]==13.*"
+RPATH = "$ORIGIN/../nvidia/cu13/lib"
+LT = "libcublasLt.so.13"
+
+
+@pytest.fixture
+def audit(chol_wheels, workshop):
+    """Audit a wheel that is sound unless an argument breaks it."""
+
+    def call(*options, links=(LT,), requires=(PIN,), member="demo/core.so", files=None, **paths):
+        core = workshop.library("core.so", links=links, **(paths or {"rpath": RPATH}))
+        wheel = workshop.wheel({member: core, **(files or {})}, requires=requires)
+        return chol_wheels("audit", wheel, "--json", *options)
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        {},
+        {"links": [LT, "libcuda.so.1", "libnvidia-ml.so.1", "libstdc++.so.6"]},
+        {"requires": ["nvidia-cublas==13.*"]},
+        {"requires": ["NVIDIA_cusolver"]},
+        {"requires": ["cuda-toolkit[all]==13.9.1"]},
+        {"requires": [f"{PIN}; sys_platform == 'linux'", "nvidia-cublas-cu12; os_name == 'nt'"]},
+        {"member": "demo-1.0.data/platlib/demo/core.so"},
+        {"member": "core.so", "rpath": "${ORIGIN}/nvidia/cu13/lib"},
+        {
+            "links": ["libcudnn.so.9", "libcudnn_ops.so.9"],
+            "requires": ["nvidia-cudnn-cu12"],
+            "rpath": "$ORIGIN/../nvidia/cudnn/lib",
+        },
+    ],
+    ids=str,
+)
+def test_a_sound_wheel_passes(audit, sound):
+    answer = audit(**sound)
+    assert (answer.code, answer.json["findings"]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("fault", "kinds", "said"),
+    [
+        ({"rpath": "$ORIGIN/../../nvidia/cu13/lib"}, ["unresolved"], f"Add {RPATH} to its RPATH"),
+        ({"rpath": "$ORIGIN/../nvidia/cublas/lib"}, ["unresolved"], "no search path leads there"),
+        ({"member": "demo/deeper/core.so"}, ["unresolved"], "Add $ORIGIN/../../nvidia/cu13/lib"),
+        ({"requires": []}, ["undeclared"], f"Require {PIN}"),
+        (
+            {"requires": ["cuda-toolkit[cufft]==13.*"]},
+            ["undeclared"],
+            "no requirement installs nvidia-cublas",
+        ),
+        ({"requires": [f"{PIN}; extra == 'gpu'"]}, ["undeclared"], "--extra"),
+        ({"requires": [f"{PIN}; sys_platform == 'win32'"]}, ["undeclared"], "nvidia-cublas"),
+        ({"links": [LT, "libother.so.1"]}, ["unresolved"], "libother.so.1, which is not in these wheels"),
+        ({"links": ["libcublasLt.so.11"]}, ["unresolved"], "no wheel of CUDA 12 or 13"),
+        ({"rpath": f"{RPATH}:/home/ci/build"}, ["absolute-path"], "/home/ci/build"),
+        ({"rpath": f"{RPATH}:lib"}, ["absolute-path"], "in lib."),
+        ({"runpath": RPATH}, ["shadowable"], "by RUNPATH"),
+        ({"requires": [PIN, "nvidia-cufft-cu12"]}, ["mixed-majors"], "nvidia-cufft-cu12"),
+        ({"requires": ["cuda-toolkit[cublas]"]}, ["mixed-majors"], "nvidia-cublas-cu12"),
+        ({"requires": ["cuda-toolkit[cublas]==12.*"]}, ["mixed-majors", "undeclared"], f"links {LT}"),
+    ],
+    ids=lambda value: str(value) if isinstance(value, dict) else "",
+)
+def test_a_broken_wheel_fails_for_its_own_reason(audit, fault, kinds, said):
+    answer = audit(**fault)
+    assert (answer.code, answer.kinds()) == (1, kinds)
+    assert said in " ".join(each["message"] + each["fix"] for each in answer.json["findings"])
+
+
+@pytest.mark.parametrize(
+    ("member", "soname"),
+    [
+        ("demo.libs/libcudart-0f3a9b1c.so.13.0.96", "libcudart-0f3a9b1c.so.13.0.96"),
+        ("demo/renamed.bin", "libcudart.so.13"),
+        ("demo/libcuda.so", "libcuda.so"),
+    ],
+)
+def test_a_vendored_library_is_found_under_any_name(audit, workshop, member, soname):
+    assert audit(files={member: workshop.library(soname)}).kinds() == ["vendored"]
+
+
+def test_options_say_what_else_is_there(audit):
+    assert audit("--extra=gpu", requires=[f"{PIN}; extra == 'gpu'"]).code == 0
+    assert audit("--allow=libtorch*.so", links=[LT, "libtorch_cpu.so"]).code == 0
+
+
+def test_leaving_a_library_to_nvidias_runpath_is_a_warning(audit):
+    answer = audit(links=["libcublas.so.13"])
+    assert (answer.code, answer.kinds("warning")) == (0, ["shadowable"])
+
+
+def test_a_family_is_judged_as_it_installs(chol_wheels, workshop):
+    backend = workshop.library("libback.so", links=[LT], rpath="$ORIGIN/../../nvidia/cu13/lib")
+    front = workshop.wheel(
+        {"demo/core.so": workshop.library("core.so", links=[backend], rpath="$ORIGIN/lib")}
+    )
+    back = workshop.wheel({"demo/lib/libback.so": backend}, name="demo_cuda", requires=[PIN])
+    assert chol_wheels("audit", front, back).code == 0
+    assert chol_wheels("audit", front, "--json").kinds() == ["unresolved"]
+    assert chol_wheels("audit", front, front).code == 2
+
+
+@pytest.mark.parametrize(("tag", "errors"), [("rpath", []), ("runpath", ["unresolved"])])
+def test_only_an_rpath_is_inherited(audit, workshop, tag, errors):
+    inner = workshop.library("libinner.so", links=[LT])
+    assert (
+        audit(links=[inner], files={"demo/libinner.so": inner}, **{tag: f"$ORIGIN:{RPATH}"}).kinds() == errors
+    )
+
+
+def test_no_code_of_the_wheel_runs(audit, tmp_path):
+    code = (
+        f'#include <stdio.h>\n__attribute__((constructor)) void f(void) {{ fopen("{tmp_path}/ran", "w"); }}'
+    )
+    assert audit(rpath=RPATH, code=code).code == 0
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_file_missing_from_record_is_an_error(chol_wheels, workshop):
+    wheel = workshop.wheel({"demo/core.so": workshop.library("core.so")})
+    with zipfile.ZipFile(wheel, "a") as archive:
+        archive.writestr("demo/\x1b[2Jlate.py", "")
+    answer = chol_wheels("audit", wheel)
+    assert answer.code == 1
+    assert r"error [record] demo: RECORD does not match demo/\x1b[2Jlate.py." in answer.out
+
+
+def test_a_wheel_with_no_binary_is_no_pass(chol_wheels, workshop):
+    assert chol_wheels("audit", workshop.wheel({"demo.py": b""}, tag="py3-none-any")).code == 5
+
+
+def truncate(wheel):
+    wheel.write_bytes(wheel.read_bytes()[:-200])
+
+
+def corrupt(wheel):
+    content = bytearray(wheel.read_bytes())
+    content[200:208] = bytes(8)
+    wheel.write_bytes(content)
+
+
+def inflate(wheel):
+    content = bytearray(wheel.read_bytes())
+    struct.pack_into("<I", content, content.index(b"PK\x01\x02") + 24, 2**32 - 2)
+    wheel.write_bytes(content)
+
+
+def adding(name, content=b""):
+    def add(wheel):
+        with zipfile.ZipFile(wheel, "a") as archive:
+            archive.writestr(name, content)
+
+    return add
+
+
+@pytest.mark.parametrize("command", ["audit", "repair"])
+@pytest.mark.parametrize(
+    ("damage", "said"),
+    [
+        (truncate, "is damaged"),
+        (corrupt, "is damaged"),
+        (inflate, "would unpack from"),
+        (adding("../../../escaped"), "escapes it"),
+        (adding("/escaped"), "escapes it"),
+        (adding("demo\\..\\..\\escaped"), "escapes it"),
+        (adding("demo/core.so/below"), "is damaged"),
+        (adding("demo/" + "n" * 300), "no file system can hold"),
+        (adding("other-1.0.dist-info/METADATA"), "2 .dist-info folders"),
+        (adding("demo/cut.so", b"\x7fELF\x02\x01\x01"), "cut.so is a damaged ELF file"),
+        (lambda wheel: wheel.unlink(), "does not exist"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_archive_is_refused(chol_wheels, workshop, tmp_path, command, damage, said):
+    wheel = workshop.wheel({"demo/core.so": workshop.library("core.so")})
+    damage(wheel)
+    options = ["--cuda=13", "-w", tmp_path / "out"] if command == "repair" else []
+    answer = chol_wheels(command, wheel, *options)
+    assert (answer.code, answer.out) == (2, "")
+    assert said in answer.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("tag", ["py3-none-win_amd64", f"py3-none-musllinux_1_2_{platform.machine()}"])
+def test_other_platforms_are_refused(chol_wheels, workshop, tag):
+    assert "not for Linux with glibc" in chol_wheels("audit", workshop.wheel({}, tag=tag)).err

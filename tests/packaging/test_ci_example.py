@@ -1,0 +1,41 @@
+"""docs/examples/ci, copied into a project and run by nox as its README says."""
+
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from chol_conformance import records
+
+pytestmark = pytest.mark.network
+
+
+@pytest.fixture
+def nox(tmp_path, project, run):
+    shutil.copytree(project / "docs/examples/ci", tmp_path / "theirs")
+    (tmp_path / "theirs/pyproject.toml").write_text(
+        '[project]\nname = "theirs"\nversion = "1"\n[tool.setuptools]\npy-modules = []\n'
+    )
+    # A copy, because building writes into the source tree.
+    ignored = shutil.ignore_patterns(".*", "build", "dist", "tests", "*.egg-info", "chol-re*")
+    source = shutil.copytree(project, tmp_path / "chol", ignore=ignored)
+
+    def call(*arguments):
+        command = sys.executable, "-m", "nox", "--default-venv-backend=uv", *arguments
+        run(*command, cwd=tmp_path / "theirs", CHOL_SOURCE=source.as_uri())
+        return tmp_path / "theirs"
+
+    return call
+
+
+def test_the_conformance_session_judges_the_projects_function(nox):
+    (record,) = records.read_all([nox("-s", "conformance", "--", "-k", "/n3/") / "chol-results"])
+    assert {result.status for result in record.results} == {records.Status.PASS, records.Status.UNSUPPORTED}
+
+
+def test_the_repair_session_leaves_a_wheel_that_requires_cusolver(nox, workshop):
+    wheel = workshop.wheel({"demo/libdemo.so": workshop.library("libdemo.so", links=["libcusolver.so.12"])})
+    (repaired,) = (nox("-s", "repair", "--", wheel) / "wheelhouse").glob("*.whl")
+    with zipfile.ZipFile(repaired) as archive:
+        assert b"cusolver" in archive.read("demo-1.0.dist-info/METADATA")

@@ -1,0 +1,152 @@
+"""`doctor` in real environments. Its advice is carried out, and the real linker says whether it worked."""
+
+import os
+import sysconfig
+
+import pytest
+
+from chol_wheels import releases
+
+pytestmark = pytest.mark.network
+
+CUSPARSE_12 = ["nvidia-cusparse-cu12==12.5.10.65", "nvidia-nvjitlink-cu12==12.9.86"]
+
+
+def site(python):
+    return next(python.parents[1].glob("lib/python*/site-packages"))
+
+
+@pytest.fixture
+def doctor(chol_wheels):
+    return lambda python: chol_wheels("doctor", "--python", python, "--json")
+
+
+@pytest.fixture
+def follow(run):
+    path = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
+    return lambda finding: run("sh", "-c", finding["fix"], PATH=path)
+
+
+@pytest.fixture
+def load_error(run):
+    def load(python, name):
+        file = next(site(python).glob(f"nvidia/*/lib/lib{name}.so.*"))
+        return run(python, "-c", f"import ctypes; ctypes.CDLL('{file}')", check=False).stderr
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("installed", "library", "culprit", "symbol"),
+    [
+        (
+            ["nvidia-cusolver-cu12==11.7.5.82", "nvidia-cublas-cu12==12.6.4.1", *CUSPARSE_12],
+            "cusolver",
+            "nvidia-cublas-cu12",
+            "cublasSetEnvironmentMode",
+        ),
+        (
+            ["nvidia-cusparse-cu12==12.5.10.65", "nvidia-nvjitlink-cu12==12.6.77"],
+            "cusparse",
+            "nvidia-nvjitlink-cu12",
+            "__nvJitLinkGetErrorLogSize_12_9",
+        ),
+    ],
+    ids=["old cuBLAS", "old nvJitLink"],
+)
+def test_a_library_too_old_for_another_is_named_and_mended(
+    new_environment, doctor, follow, load_error, installed, library, culprit, symbol
+):
+    python = new_environment(*installed)
+    assert "undefined symbol" in load_error(python, library)
+    answer = doctor(python)
+    assert (answer.code, answer.kinds()) == (1, ["missing-symbol"])
+    assert {each["package"] for each in answer.json["findings"]} == {culprit}
+    follow(next(each for each in answer.json["findings"] if symbol in each["symbols"]))
+    assert load_error(python, library) == ""
+    assert doctor(python).json["findings"] == []
+
+
+def test_the_advice_respects_another_packages_pin(new_environment, workshop, doctor, follow, load_error):
+    pin = "nvidia-nvjitlink-cu12==12.4.99"
+    python = new_environment(workshop.wheel({}, requires=[pin]), CUSPARSE_12[0])
+    follow(doctor(python).json["findings"][0])
+    assert load_error(python, "cusparse") == ""
+    assert doctor(python).json["packages"]["nvidia-nvjitlink-cu12"] == "12.4.99"
+
+
+def test_a_package_built_on_a_newer_release_is_mended(new_environment, workshop, doctor, follow, run):
+    symbol = "__nvJitLinkCreate_12_9"
+    stub = workshop.library("libnvJitLink.so.12", defines=[symbol])
+    core = workshop.library("core.so", links=[stub], calls=[symbol], rpath="$ORIGIN/../nvidia/nvjitlink/lib")
+    wheel = workshop.wheel({"demo/core.so": core}, requires=["nvidia-nvjitlink-cu12"])
+    python = new_environment(wheel, "nvidia-nvjitlink-cu12==12.4.99")
+    (finding,) = doctor(python).json["findings"]
+    assert finding["message"].startswith(f"core.so of demo 1.0 needs {symbol}")
+    follow(finding)
+    run(python, "-c", f"import ctypes; ctypes.CDLL('{site(python)}/demo/core.so')")
+
+
+def test_a_shadow_is_an_error_only_if_it_is_another_release(new_environment, doctor, load_error, monkeypatch):
+    python = new_environment(*CUSPARSE_12)
+    same, other = (
+        site(new_environment(f"nvidia-nvjitlink-cu12=={v}")) / "nvidia/nvjitlink/lib"
+        for v in ("12.9.86", "12.6.77")
+    )
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(same))
+    assert doctor(python).json["findings"] == []
+
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(other))
+    assert "undefined symbol" in load_error(python, "cusparse")
+    report = doctor(python).json
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["severity"]) == ("shadowed", "error")
+    assert finding["fix"] == f"Take {other} out of LD_LIBRARY_PATH."
+    assert "__nvJitLinkGetErrorLogSize_12_9" in finding["symbols"]
+    shadow = next(each for each in report["libraries"] if each["version"] == "12.6.77")
+    assert "nvidia-cusparse-cu12 by LD_LIBRARY_PATH" in shadow["routes"]
+
+
+def test_of_two_majors_the_one_that_nothing_needs_goes(new_environment, workshop, doctor, follow):
+    user = workshop.wheel({"demo/core.so": workshop.library("core.so")}, requires=CUSPARSE_12)
+    python = new_environment(user, *releases.requirements("13.0.0"))
+    answer = doctor(python)
+    assert answer.kinds() == ["mixed-majors"]
+    assert "Both ship libcusparse.so.12" in answer.json["findings"][0]["message"]
+    follow(answer.json["findings"][0])
+    mended = doctor(python).json
+    assert mended["findings"] == []
+    assert "nvidia-cusparse-cu12" in mended["packages"]
+
+
+@pytest.mark.parametrize("loss", ["file", "wheel"])
+def test_a_lost_library_is_put_back(new_environment, doctor, follow, load_error, loss):
+    python = new_environment(*(CUSPARSE_12 if loss == "file" else ["--no-deps", CUSPARSE_12[0]]))
+    (site(python) / "nvidia/nvjitlink/lib/libnvJitLink.so.12").unlink(missing_ok=True)
+    (finding,) = doctor(python).json["findings"]
+    assert (finding["kind"], finding["package"]) == ("unresolved", "nvidia-nvjitlink-cu12")
+    follow(finding)
+    assert load_error(python, "cusparse") == ""
+
+
+def test_the_text_holds_what_a_maintainer_asks_for(new_environment, chol_wheels):
+    python = new_environment(*CUSPARSE_12)
+    answer = chol_wheels("doctor", "--python", python.parents[1])
+    assert answer.code == 0
+    for expected in (
+        str(python),
+        "nvidia-cusparse-cu12 12.5.10.65",
+        "found for nvidia-cusparse-cu12 by RUNPATH",
+    ):
+        assert expected in answer.out
+
+
+def test_an_environment_with_no_nvidia_wheels_is_no_pass(new_environment, doctor):
+    assert doctor(new_environment()).code == 5
+
+
+@pytest.mark.parametrize("python", ["/no/such/python", "/bin/true", "/etc"])
+def test_what_is_not_python_is_refused(doctor, python):
+    answer = doctor(python)
+    assert answer.code == 2
+    assert "Python interpreter" in answer.err
