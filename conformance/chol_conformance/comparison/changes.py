@@ -79,7 +79,7 @@ def gave_factor(result: Result) -> bool:
     """Whether there is a whole, finite and accepted output, so that its bits mean something."""
     return (
         result.status is Status.PASS
-        and result.output_digest is not None
+        and bool(result.output_digest)
         and result.case.n > 0
         and 0 not in result.case.batch
         and not (result.behaviour and (result.behaviour.raised or _bad_members(result.behaviour)))

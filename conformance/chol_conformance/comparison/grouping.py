@@ -140,7 +140,15 @@ def _complexity(history: History) -> tuple[object, ...]:
     """The example is the simplest case that is large enough to make a picture."""
     case = history.case
     members = math.prod(case.batch)
-    return (case.n < 3 or not members, members > 1, case.n, case.layout != "c", len(case.id), case.id)
+    return (
+        case.n < 3 or not members,
+        bool(case.batch),
+        members > 1,
+        case.n,
+        case.layout != "c",
+        case.pivot is not None,
+        len(case.family),
+    )
 
 
 def group_faults(records: Sequence[Record]) -> list[Group]:

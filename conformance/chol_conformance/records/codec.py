@@ -12,7 +12,6 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Any
 
-from chol.errors import InputError
 from chol_conformance.cases.case import Case
 
 Decoder = Callable[[Any], Any]
@@ -114,9 +113,11 @@ _parse_case = functools.lru_cache(maxsize=1 << 16)(Case.parse)  # every record r
 
 def _case(value: Any) -> Case:
     try:
-        return _parse_case(_scalar(str, value))
-    except (InputError, ValueError):
+        case = _parse_case(_scalar(str, value))
+    except ValueError:
         raise _wrong(value, "a case id") from None
+    _scalar(int, case.n)
+    return case
 
 
 def _variables(value: Any) -> dict[str, str]:

@@ -13,6 +13,7 @@ from chol_conformance.reports.content import Row, Scope, Statement, Tone, counte
 from chol_conformance.reports.evidence import complaints, conduct, evidence, replay_command
 
 _LISTED_CASES = 40
+_BASELINE = Statement("baseline")
 _TONES = {
     Kind.FAILURE: Tone.BAD,
     Kind.KNOWN: Tone.WARN,
@@ -30,7 +31,7 @@ def group_row(group: Group, columns: Sequence[Column]) -> Row:
     change, example = group.change, group.clauses[0].example
     step = group.step
     targets = [history.target for history in group.histories if history.target]
-    cases = sorted(group.histories, key=lambda history: (history.case.n, history.case.id, history.target))
+    cases = sorted(group.histories, key=lambda history: history.case.n)
     return Row(
         kind=change.kind,
         title=change.title,
@@ -39,7 +40,7 @@ def group_row(group: Group, columns: Sequence[Column]) -> Row:
         scopes=tuple(map(_scope, group.clauses)),
         targets=tuple(dict.fromkeys(targets or (column.title for column in columns))),
         commands=tuple(_commands(example, step, columns)),
-        cells=tuple(_cell(group, index) for index in range(len(columns))) if len(columns) > 1 else (),
+        cells=_cells(group, len(columns)) if len(columns) > 1 else (),
         step=step,
         when=_when(step, columns),
         known=change.known,
@@ -102,6 +103,11 @@ def _commands(example: History, step: tuple[int, int] | None, columns: Sequence[
             )
 
 
+def _cells(group: Group, columns: int) -> tuple[Statement, ...]:
+    bits = _bits(group) if group.change.kind is Kind.BITS else {}
+    return tuple(bits.get(index) or _cell(group, index) for index in range(columns))
+
+
 def _cell(group: Group, index: int) -> Statement:
     """What the group's cases did in one column."""
     kind = group.change.kind
@@ -109,8 +115,6 @@ def _cell(group: Group, index: int) -> Statement:
     ran = [result for result in results if result.status is not Status.UNSUPPORTED]
     if not ran:
         return Statement("unsupported" if results else "not run")
-    if kind is Kind.BITS:
-        return _bits(group, index)
     if kind is Kind.DRIFT and (errors := [result.error for result in ran if result.error is not None]):
         return Statement(f"{statistics.median(errors):.2g} of bound", _changed(group, index))
     if kind is Kind.BEHAVIOUR:
@@ -133,16 +137,20 @@ def _behaviour(results: Sequence[Result], tone: Tone) -> Statement:
     return Statement(word if count == len(results) else f"{word} ({count:,} of {len(results):,})", tone)
 
 
-def _bits(group: Group, index: int) -> Statement:
-    """Against the column before; or, between targets, against the first."""
-    differing = []
+def _bits(group: Group) -> dict[int, Statement]:
+    """Each column against the one before; or, between targets, against the first."""
+    differing: dict[int, list[bool]] = defaultdict(list)
+    cells = {}
     for history in group.histories:
-        earlier = [result for column, result in history.judged() if column < index]
-        if earlier and (result := history.results[index]) and result.output_digest:
-            differing.append(result.output_digest != earlier[-1 if history.target else 0].output_digest)
-    if not any(differing):
-        return Statement("same bits" if differing else "baseline")
-    return Statement("other bits" if all(differing) else f"{sum(differing):,} differ", Tone.NOTE)
+        (start, reference), *later = ((i, r.output_digest) for i, r in history.judged() if r.output_digest)
+        cells[start] = _BASELINE
+        for index, digest in later:
+            differing[index].append(digest != reference)
+            reference = digest if history.target else reference
+    for index, flags in differing.items():
+        words = "other bits" if all(flags) else f"{sum(flags):,} differ"
+        cells[index] = Statement(words, Tone.NOTE) if any(flags) else Statement("same bits")
+    return cells
 
 
 def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Iterator[Row]:
