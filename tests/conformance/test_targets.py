@@ -101,10 +101,13 @@ def test_an_entry_point_adds_a_target_but_replaces_none(tmp_path):
     user_target(tmp_path, "@target(max_n=7)\ndef factor(a, upper): ...")
     (metadata := tmp_path / "mine-1.0.dist-info").mkdir()
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
-    (metadata / "entry_points.txt").write_text("[chol_conformance.targets]\nmine = mine:factor\nnumpy = mine:factor")
+    (metadata / "entry_points.txt").write_text(
+        "[chol_conformance.targets]\nmine = mine:factor\nnumpy = mine:factor"
+    )
     script = (
         "from chol_conformance import targets, worker\n"
-        "with worker.Worker(targets.resolve('mine')) as w: print(w.contract.max_n, targets.resolve('numpy').library)"
+        "with worker.Worker(targets.resolve('mine')) as w:\n"
+        "    print(w.contract.max_n, targets.resolve('numpy').library)"
     )
     variables = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), *filter(None, sys.path)])}
     assert subprocess.check_output([sys.executable, "-c", script], env=variables, text=True) == "7 numpy\n"
@@ -112,7 +115,12 @@ def test_an_entry_point_adds_a_target_but_replaces_none(tmp_path):
 
 def test_the_decorator_takes_plain_values_and_leaves_the_function_callable():
     declared = chol_conformance.target(
-        device="cuda", dtypes=[np.float32, "float64"], triangles="lower", failure="nan", scenarios=["graph"], solve=max
+        device="cuda",
+        dtypes=[np.float32, "float64"],
+        triangles="lower",
+        failure="nan",
+        scenarios=["graph"],
+        solve=max,
     )(divmod)
     declaration = declaration_of(declared)
     assert declared(7, 2) == (3, 1)
@@ -198,7 +206,10 @@ def test_an_adapter_and_its_snippet_agree_on_every_operation(name, lacks):
             assert judge(trial, worker.contract, outcome).status is Status.PASS, case.id
             views = ", ".join(map(source_of, trial.calls[0].operands))
             expected = outcome.replies[0].output.tolist()
-            script += [worker.target.snippet(case), f"np.testing.assert_allclose(call({views})[0], {expected})"]
+            script += [
+                worker.target.snippet(case),
+                f"np.testing.assert_allclose(call({views})[0], {expected})",
+            ]
     subprocess.run([sys.executable, "-"], input="\n".join(script), text=True, check=True)
 
 

@@ -1,6 +1,7 @@
 """Whatever a target does to its process is the result of that one case."""
 
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -47,7 +48,9 @@ def misbehaving(tmp_path):
 
     def write(body, declared=""):
         file = tmp_path / "solver.py"
-        file.write_text(TEMPLATE.format(body=textwrap.indent(textwrap.dedent(body), " " * 8), declared=declared))
+        file.write_text(
+            TEMPLATE.format(body=textwrap.indent(textwrap.dedent(body), " " * 8), declared=declared)
+        )
         return targets.resolve(f"{file}:factor")
 
     return write
@@ -55,7 +58,9 @@ def misbehaving(tmp_path):
 
 def run(worker, n, layout="c", scenario=Scenario.PLAIN, variants=(Variant.PLAIN,)):
     operand = LAYOUTS[layout].place(4 * np.eye(n), np.nan)
-    return worker.run(Case("diagonal", n, layout=layout, scenario=scenario), [Call(v, (operand,)) for v in variants])
+    return worker.run(
+        Case("diagonal", n, layout=layout, scenario=scenario), [Call(v, (operand,)) for v in variants]
+    )
 
 
 def assert_works(worker):
@@ -83,12 +88,17 @@ def eventually(condition):
         ("ctypes.string_at(0)", Mishap.CRASH, "killed by SIGSEGV"),
         ("print('last words'); os.abort()", Mishap.CRASH, "killed by SIGABRT; its last output: last words"),
         ("sys.exit(0)", Mishap.CRASH, "exited with status 0"),
+        ("threading.Timer(600, int).start(); sys.exit('bye')", Mishap.CRASH, "1; its last output: bye"),
         ("os._exit(200)", Mishap.CRASH, "exited with status 200"),
         ("os.fork() or time.sleep(600); os.abort()", Mishap.CRASH, "SIGABRT"),
         ("while True: os.write(1, b'x' * 65536)", Mishap.ERROR, "16 MiB of output"),
         ("return None", Mishap.ERROR, "NoneType, not an array"),
         ("return 'text'", Mishap.ERROR, "str, not an array"),
-        ("state['poisoned'] = True; raise RuntimeError('bad launch')", Mishap.CRASH, "unusable: RuntimeError"),
+        (
+            "state['poisoned'] = True; raise RuntimeError('bad launch')",
+            Mishap.CRASH,
+            "unusable: RuntimeError",
+        ),
     ],
 )
 def test_a_mishap_is_the_result_of_one_case(misbehaving, body, mishap, detail):
@@ -117,7 +127,11 @@ def test_a_harmless_exception_is_a_reply_without_paths(misbehaving):
     with Worker(misbehaving("raise ValueError(f'see {__file__}')")) as worker:
         assert_works(worker)
         raised = run(worker, 3).replies[0].raised
-    assert (raised.kind, raised.message, raised.not_positive_definite) == ("ValueError", "see solver.py", False)
+    assert (raised.kind, raised.message, raised.not_positive_definite) == (
+        "ValueError",
+        "see solver.py",
+        False,
+    )
 
 
 def test_printing_and_reading_standard_streams_disturb_nothing(misbehaving):
@@ -173,8 +187,16 @@ def test_reading_past_a_flush_operand_is_a_crash(misbehaving):
         assert run(worker, 3, "flush").mishap is Mishap.CRASH
 
 
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc dirties memory on request")
+def test_new_memory_is_dirty(misbehaving):
+    with Worker(misbehaving("return np.empty(10**6)")) as worker:
+        assert (run(worker, 3).replies[0].output < -1e38).all()
+
+
 def test_a_reused_output_buffer_is_copied_after_each_call(misbehaving):
-    with Worker(misbehaving("out = state.setdefault('out', np.zeros((3, 3))); out += 1; return out")) as worker:
+    with Worker(
+        misbehaving("out = state.setdefault('out', np.zeros((3, 3))); out += 1; return out")
+    ) as worker:
         replies = run(worker, 3, variants=(Variant.PLAIN, Variant.REPEAT)).replies
     assert [reply.output[0, 0] for reply in replies] == [1, 2]
 
@@ -285,7 +307,17 @@ def test_another_interpreter_is_lent_our_packages_and_nothing_else(tmp_path, mis
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="NumPy 1 has no wheels for this Python")
 def test_arrays_cross_to_another_major_version_of_numpy(tmp_path):
     python, _ = bare_environment(tmp_path / "env")
-    install = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-compile", "numpy==1.26.4"]
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "-q",
+        "--no-compile",
+        "numpy==1.26.4",
+    ]
     subprocess.run(install, check=True)
     with Worker(targets.resolve("numpy"), python) as worker:
         assert_works(worker)
@@ -293,7 +325,9 @@ def test_arrays_cross_to_another_major_version_of_numpy(tmp_path):
         assert ("numpy", "1.26.4") in {(x.name, x.version) for x in worker.environment().libraries}
 
 
-@pytest.mark.parametrize(("python", "reason"), [("no-such-python", "not an executable"), ("true", "did not run")])
+@pytest.mark.parametrize(
+    ("python", "reason"), [("no-such-python", "not an executable"), ("true", "did not run")]
+)
 def test_what_is_no_interpreter_is_refused(python, reason):
     with pytest.raises(UnavailableError, match=reason), Worker(targets.resolve("numpy"), python):
         pass

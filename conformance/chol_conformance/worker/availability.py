@@ -11,6 +11,7 @@ import sys
 from collections.abc import Mapping
 
 from chol_conformance.targets.target import Device, Target
+from chol_conformance.worker.paths import without_absolute_paths
 
 Interpreter = str | os.PathLike[str] | None
 
@@ -46,13 +47,14 @@ def why_unavailable(
     modules = ("numpy", *target.needs)
     if python is None and all(map(importlib.util.find_spec, modules)):
         return None
-    return _why_unfit(os.fspath(python or sys.executable), modules, variables)
+    reason = _why_unfit(os.fspath(python or sys.executable), modules, variables)
+    return reason and without_absolute_paths(reason)
 
 
 def _why_unfit(python: str, modules: tuple[str, ...], variables: Mapping[str, str] | None) -> str | None:
     """Why the interpreter `python` cannot run a worker that imports `modules`."""
     if shutil.which(python) is None:
-        return f"{python} is not an executable file; give the path of a Python interpreter"
+        return f"the interpreter ({python}) is not an executable file; give a path such as .venv/bin/python"
     try:
         probe = subprocess.run(
             [python, "-c", _PROBE, *modules],
@@ -66,10 +68,10 @@ def _why_unfit(python: str, modules: tuple[str, ...], variables: Mapping[str, st
         probe = None
     _, answered, report = (probe.stdout if probe else b"").rpartition(b"\nprobe ")
     if not answered:
-        return f"{python} did not run as a Python interpreter"
+        return f"the interpreter ({python}) did not run as Python"
     major, minor, *missing = report.decode(errors="replace").partition("\n")[0].split()
     if (int(major), int(minor)) < _OLDEST_PYTHON:
-        return f"{python} is Python {major}.{minor}; a worker needs 3.11 or later"
+        return f"the interpreter is Python {major}.{minor}; a worker needs 3.11 or later"
     return _advice(missing)
 
 

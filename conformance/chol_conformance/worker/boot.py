@@ -45,7 +45,12 @@ def _work(socket_fd: int, packages: list[str]) -> None:
     sys.meta_path.insert(0, Loan(packages))
     from chol_conformance.worker.service import serve
 
-    serve(socket_fd)
+    try:
+        serve(socket_fd)
+    except SystemExit as leaving:  # Python would first wait for every thread that the target has started
+        if isinstance(leaving.code, str):
+            print(leaving.code)
+        os._exit(leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None))
 
 
 def _guard(worker: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import select
 import signal
@@ -58,8 +59,8 @@ class Process:
             on_failure.pop_all()
         self._tail = b""
         self._written = 0
-        self._deadline: float | None = None
-        self._timeout = 0.0
+        self._timeout = math.inf
+        self._waited = 0.0
         self._breach: RequestError | None = None
         self._stopped = False
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -67,7 +68,8 @@ class Process:
 
     def ask(self, message: object, timeout: float) -> Any:
         """The answer to `message`. After any exception, `RequestError` included, the process is gone."""
-        self._timeout, self._deadline = timeout, time.monotonic() + timeout
+        self._waited = 0.0
+        self._timeout = timeout
         try:
             self._channel.send(message)
             answer = self._channel.receive()
@@ -80,7 +82,7 @@ class Process:
         except BaseException:
             self.stop()
             raise
-        self._tail, self._written, self._deadline = b"", 0, None
+        self._tail, self._written, self._timeout = b"", 0, math.inf
         if self._breach:
             self.stop()
             raise self._breach
@@ -106,6 +108,7 @@ class Process:
             poll = select.poll()
             poll.register(output, select.POLLIN)
             while True:
+                began = time.monotonic()
                 if poll.poll(_WATCH_SECONDS * 1000):
                     if not (chunk := os.read(output.fileno(), 1 << 16)):
                         return
@@ -113,15 +116,16 @@ class Process:
                     self._written += len(chunk)
                 elif self._stopped:
                     return
+                # Time for which this process was suspended is not the target's.
+                self._waited += min(time.monotonic() - began, 10 * _WATCH_SECONDS)
                 if not self._breach:
                     self._enforce_limits()
 
     def _enforce_limits(self) -> None:
-        deadline = self._deadline
         if self._written > FLOOD_BYTES:
             self._breach = RequestError(Mishap.ERROR, f"wrote more than {FLOOD_BYTES >> 20} MiB of output")
-        elif deadline is not None and time.monotonic() > deadline:
-            self._breach = RequestError(Mishap.TIMEOUT, f"no answer within {self._timeout:.3g} s")
+        elif self._waited > self._timeout:
+            self._breach = RequestError(Mishap.TIMEOUT, f"no answer within {round(self._timeout, 1):g} s")
         else:
             return
         with contextlib.suppress(OSError):

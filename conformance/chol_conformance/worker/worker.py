@@ -62,7 +62,7 @@ class Worker:
 
     def __enter__(self) -> Self:
         if reason := why_unavailable(self.target, self._python, self._variables):
-            raise UnavailableError(_one_line(reason))
+            raise UnavailableError(reason)
         self._start()
         return self
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from chol_conformance.targets.target import Target
 # BLAS kernels may round differently at another alignment, which must not pass for a change on a repeat.
 _ALIGNMENT = 64
 _PROT_NONE = 0
+_M_PERTURB = -6
+_LIBC = ctypes.CDLL(None)
+_mallopt = getattr(_LIBC, "mallopt", lambda option, value: 0)
 
 
 class NumpyArrays(Arrays):
@@ -26,7 +31,7 @@ class NumpyArrays(Arrays):
         edge = (host.nbytes // mmap.PAGESIZE + 1) * mmap.PAGESIZE
         memory = np.frombuffer(mmap.mmap(-1, edge + mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
         last_page = ctypes.c_void_p(memory.ctypes.data + edge)
-        if ctypes.CDLL(None).mprotect(last_page, ctypes.c_size_t(mmap.PAGESIZE), _PROT_NONE):
+        if _LIBC.mprotect(last_page, ctypes.c_size_t(mmap.PAGESIZE), _PROT_NONE):
             raise OSError("mprotect refused to set up a guard page")
         return _copy_into(memory, edge - host.nbytes, host)
 
@@ -38,6 +43,14 @@ class NumpyArrays(Arrays):
 
     def download(self, array: Array) -> Array:
         return np.array(array)
+
+    @contextmanager
+    def dirty_memory(self) -> Iterator[None]:
+        _mallopt(_M_PERTURB, 1)  # glibc then fills what it hands out with 0xFE: as floats, below -1e38
+        try:
+            yield
+        finally:
+            _mallopt(_M_PERTURB, 0)
 
 
 def _copy_into(memory: Array, start: int, host: Array) -> Array:

@@ -1,0 +1,36 @@
+"""The shipped list of other libraries' faults is narrow, alive and documented."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from chol_conformance import cases, expectations, targets
+from chol_conformance.cases.case import Case
+from chol_conformance.records import Status
+from chol_conformance.run import try_case
+from chol_conformance.worker import Worker
+
+ENTRIES = expectations.read(targets.KNOWN_FAULTS)
+PAGE = (Path(__file__).parents[2] / "docs" / "known-faults.md").read_text()
+EXAMPLES = [Case.parse(text) for text in re.findall(r"`([^` ]+/n\d+/[^` ]+)`", PAGE)]
+
+
+@pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: f"{entry.target[0]}:{entry.case[0]}")
+def test_an_entry_names_other_libraries_real_cases_and_checks_and_is_documented(entry):
+    named = [target for target in targets.catalog() if entry.names_target(target.name)]
+    assert named
+    assert all(target.library != "chol" for target in named)
+    assert "*" not in entry.check
+    assert any(entry.names_case(case.id) for case in cases.suite("full"))
+    assert any(entry.names_case(case.id) for case in EXAMPLES)
+
+
+def test_the_suite_and_the_documented_reproducer_agree_about_numpy():
+    source = re.search(r"## NumPy.*?```python\n(.*?)```", PAGE, re.DOTALL)[1]
+    silent = subprocess.run([sys.executable, "-c", source], capture_output=True, check=False).returncode == 0
+    with Worker(targets.resolve("numpy")) as worker:
+        result = try_case(worker, EXAMPLES[0]).result
+    assert result.status is (Status.FAIL if silent else Status.PASS)
