@@ -1,0 +1,26 @@
+name: Cholesky
+on: [push, pull_request]
+permissions:
+  contents: read
+env:
+  CHOL_SOURCE: ${{ vars.CHOL_SOURCE }}
+
+jobs:
+  conformance:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: pipx run nox -s conformance
+      - if: always()
+        run: cat chol-results/report.md >> "$GITHUB_STEP_SUMMARY"
+
+  wheels:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: pipx run build --wheel
+      - run: pipx run nox -s repair -- dist/*.whl
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheels
+          path: wheelhouse
