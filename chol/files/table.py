@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,8 @@ from chol.files.cells import Row
 from chol.files.numerals import quoted
 from chol.files.options import ReadOptions
 
+_FAILED_ENTRY = re.compile(r"[\d#?]|^(?:n/?a|null|none|-+)$", re.IGNORECASE)
+
 
 def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], object]) -> NDArray[Any]:
     rows, delimiter = cells.split(lines)
@@ -22,7 +25,7 @@ def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], obje
     above = [row for row in rows if row.line < body[0].line]
     top, side = body[0].cells, [row.cells[0] for row in body[1:]]
     if _counts(top) and (labelled or top == side) and len(top) == len(body[-1].cells) - 1:
-        body[0] = Row(body[0].line, ["", *top], -1)  # column numbers with no corner cell
+        body[0] = Row(body[0].line, ["", *top])  # column numbers with no corner cell
     _require_rectangle(body)
 
     if options.labels is None:
@@ -91,7 +94,7 @@ def _infer_labels(body: list[Row], above: list[Row], labelled: bool) -> tuple[bo
             return False, True
         return not top[0] or (_counts(top[1:]) and _is_mirrored(body[1:], labelled=True)), True
     if height == width and body[0].is_labelled:
-        if top[1:] == side[1:] and _counts(top[1:]):
+        if top[1:] == side[1:] and _counts(top[1:]) and not _FAILED_ENTRY.search(top[0]):
             return True, True
         # A symmetric matrix with a bad first entry also has the same first row as first column.
         raise InputError(
@@ -100,10 +103,11 @@ def _infer_labels(body: list[Row], above: list[Row], labelled: bool) -> tuple[bo
         )
     if height == width + 1 and _counts(top) and _is_mirrored(body[1:], labelled=False):
         return True, False
-    under_empty_corner = bool(above) and len(above[-1].cells) == width and not above[-1].cells[0]
-    return False, under_empty_corner or (
-        height == width - 1 and _counts(side) and _is_mirrored(body, labelled=True)
-    )
+    heading = above[-1].cells if above else []
+    if len(heading) == width and not heading[0]:
+        return False, True
+    numbered = _counts(side) or (len(heading) == height and side == ["1", "2"])  # as R writes a 2 x 2
+    return False, height == width - 1 and numbered and _is_mirrored(body, labelled=True)
 
 
 def _counts(labels: Sequence[str]) -> bool:
@@ -111,7 +115,8 @@ def _counts(labels: Sequence[str]) -> bool:
     if not labels or not labels[0].isdecimal() or len(labels[0]) > 9:
         return False
     start = int(labels[0])
-    return (len(labels) > 1 or start == 0) and all(x == str(i) for i, x in enumerate(labels, start))
+    by_chance = len(labels) < 3 and 0 < start < 1000  # many a small matrix has 1, 2 in its first row
+    return not by_chance and all(label == str(i) for i, label in enumerate(labels, start))
 
 
 def _is_mirrored(rows: list[Row], *, labelled: bool) -> bool:

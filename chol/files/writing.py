@@ -57,9 +57,13 @@ def write_matrix(path: str | os.PathLike[str], a: NDArray[Any]) -> None:
     """Write `a` as .npy, .npz, .mtx, .csv, .tsv or .txt, gzipped if the name ends in .gz, or not at all."""
     path = Path(path)
     write = _WRITERS[check_destination(path, a.ndim)]
-    with replacing(path) as file:
-        if path.suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
-                write(cast("IO[bytes]", packed), a)
-        else:
-            write(file, a)
+    try:
+        with replacing(path) as file:
+            if path.suffix.lower() == ".gz":
+                with gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
+                    write(cast("IO[bytes]", packed), a)
+            else:
+                write(file, a)
+    except OSError as error:
+        # Its own message names the draft, which the user has never heard of.
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None

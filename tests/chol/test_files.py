@@ -99,6 +99,7 @@ def test_text_is_read_as_people_save_it(read, content):
     ("content", "options", "expected"),
     [
         ("7", {}, [[7]]),
+        (",1,2,3\n1,4,0,0\n2,0,5,0\n3,0,0,6", {}, np.diag([4, 5, 6])),
         (",0\n0,7", {}, [[7]]),
         (",a\na,7", {}, [[7]]),
         ("1,2\n2,1", {}, [[1, 2], [2, 1]]),
@@ -132,6 +133,9 @@ REFUSALS = [
     (",0\n0,4\n1,2", "not square"),
     ("4,5,1,25\n1,25,6,5", "save it with semicolons"),
     ("4,2\n2,5\nSecond\n1,0\n0,1", "line 3"),
+    (",1,2\n1,4,2\n2,2,5", "line 1, column 1 is empty.*--labels both"),
+    ("NA,0,1\n0,4,2\n1,2,5", "line 1, column 1 is 'NA'"),
+    ("1,2\n4,2\n2,5", "not square.*--labels"),
     (",2\n2,5", "line 1, column 1 is empty"),
     ("#N/A,1,3\n1,4,2\n3,2,5", "line 1, column 1 is '#N/A'"),
     ("4,1,3\n1,,2\n3,2,5", "line 2, column 2 is empty"),
