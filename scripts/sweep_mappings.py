@@ -34,7 +34,7 @@ def plausible(family: str, n: int, dtype: np.dtype) -> list[Mapping]:
 def fused(a: cupy.ndarray, out: cupy.ndarray, info: cupy.ndarray, mapping: Mapping) -> None:
     launch = kernel("factor.cu", "factor", a.dtype, **mapping.constants())
     launch(
-        (-(-len(a) // mapping.matrices),), (mapping.threads,), (a, layout(a), out, layout(out), len(a), info)
+        (-(-len(a) // mapping.matrices),), (mapping.threads,), a, layout(a), out, layout(out), len(a), info
     )
 
 

@@ -72,7 +72,13 @@ def inverse(factor: DeviceArray, dtype: np.dtype[Any], *, upper: bool) -> Device
 
 
 def _solver(count: int, n: int, columns: int, dtype: np.dtype[Any]) -> Callable[..., None]:
-    return substitution.resident if substitution.fits_resident(n, dtype) else trsm.solve
+    """The fastest way to solve; the thresholds were measured on an H100."""
+    few = columns <= 16 or count * columns <= 2048
+    if substitution.fits_resident(n, dtype) and (n <= 64 or not few):
+        return substitution.resident
+    if few and n <= (512 if count == 1 else 1024) and substitution.fits_streaming(n, columns, dtype):
+        return substitution.streaming
+    return trsm.solve
 
 
 def _lower(array: DeviceArray, dtype: np.dtype[Any], upper: bool) -> DeviceArray:

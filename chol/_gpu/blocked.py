@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from chol._gpu import triangles
-from chol._gpu.compiler import roomy_kernel
+from chol._gpu.compiler import kernel
 from chol._gpu.layout import DeviceArray, layout
 from chol._kernels.mappings import Mapping, blocked_mapping
 
@@ -16,7 +16,7 @@ def factor(a: DeviceArray, out: DeviceArray, info: DeviceArray, mapping: Mapping
     mapping = mapping or blocked_mapping(count, n, a.dtype)
     across = -(-n // mapping.n)
     counters = cupy.zeros(1 + count * across, np.int32)
-    launch = roomy_kernel("blocked", a.dtype, **mapping.constants())
+    launch = kernel("blocked.cu", "blocked", a.dtype, **mapping.constants())
     with triangles.completing(out, info) as work:
         grid, arguments = (count * across * (across + 1) // 2,), (a, layout(a), work, count, n, counters)
-        launch(grid, (mapping.threads,), arguments, shared_mem=mapping.n * mapping.line_bytes)
+        launch(grid, (mapping.threads,), *arguments, shared=mapping.n * mapping.line_bytes)

@@ -23,13 +23,15 @@ _LAYOUT = np.dtype(
 )
 
 
-def layout(array: DeviceArray, batch: tuple[int, ...] | None = None) -> Any:
+def layout(array: DeviceArray, batch: tuple[int, ...] | None = None) -> bytes:
     """The kernel argument that describes `array`, with its batch broadcast to `batch` if that is given."""
     return _pack(array.shape, array.strides, array.itemsize, batch)
 
 
 @functools.lru_cache(maxsize=1024)
-def _pack(shape: tuple[int, ...], strides: tuple[int, ...], size: int, batch: tuple[int, ...] | None) -> Any:
+def _pack(
+    shape: tuple[int, ...], strides: tuple[int, ...], size: int, batch: tuple[int, ...] | None
+) -> bytes:
     own = [0 if length == 1 else stride // size for length, stride in zip(shape[:-2], strides, strict=False)]
     batch = shape[:-2] if batch is None else batch
     axes: list[list[int]] = []
@@ -42,7 +44,7 @@ def _pack(shape: tuple[int, ...], strides: tuple[int, ...], size: int, batch: tu
     packed["row"], packed["column"], packed["rank"] = strides[-2] // size, strides[-1] // size, len(axes)
     for axis, (length, stride) in enumerate(axes):
         packed["length"][0, axis], packed["stride"][0, axis] = length, stride
-    return packed
+    return packed.tobytes()
 
 
 def column_major(shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:

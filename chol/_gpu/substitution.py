@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from chol._gpu.compiler import roomy_kernel, shared_limit
+from chol._gpu.compiler import kernel, shared_limit
 from chol._gpu.layout import DeviceArray, layout
 from chol._kernels.mappings import power_of_two, run_width, substitution_constants
 
@@ -32,21 +32,9 @@ def resident(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate:
         teams //= 2
     blocks = -(-count // teams)
     grid = (blocks, max(1, min(-(-runs // groups), _BLOCKS_TO_FILL // blocks)))
-    arguments = (
-        factors,
-        layout(factors, batch),
-        b,
-        layout(b, batch),
-        x,
-        count,
-        n,
-        columns,
-        groups,
-        int(conjugate),
-    )
-    roomy_kernel("substitute", x.dtype, **constants)(
-        grid, (teams * team,), arguments, shared_mem=teams * each
-    )
+    arrays = (factors, layout(factors, batch), b, layout(b, batch), x)
+    launch = kernel("substitute.cu", "substitute", x.dtype, **constants)
+    launch(grid, (teams * team,), *arrays, count, n, columns, groups, conjugate, shared=teams * each)
 
 
 def fits_streaming(n: int, columns: int, dtype: np.dtype[Any]) -> bool:
@@ -62,8 +50,9 @@ def streaming(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate
         _most_warps(n, columns, x.dtype), -(-n // _BAND), max(2, min(16, 2 * _BLOCKS_TO_FILL // blocks))
     )
     shared = (warps * _BAND * (_BAND + 1) + n * width) * x.itemsize
-    arguments = (factors, layout(factors, batch), b, layout(b, batch), x, n, columns, int(conjugate))
-    roomy_kernel("stream_solve", x.dtype, WIDTH=width)((blocks,), (32 * warps,), arguments, shared_mem=shared)
+    arrays = (factors, layout(factors, batch), b, layout(b, batch), x)
+    launch = kernel("stream_solve.cu", "stream_solve", x.dtype, WIDTH=width)
+    launch((blocks,), (32 * warps,), *arrays, n, columns, conjugate, shared=shared)
 
 
 def _most_warps(n: int, columns: int, dtype: np.dtype[Any]) -> int:

@@ -17,9 +17,9 @@ from chol._gpu.layout import DeviceArray
 from chol._kernels.mappings import largest
 from chol._tuning import DTYPES, Point, Times
 
-_ORDERS = (16, 64, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096)
-_BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 1024)
-_MOST_BYTES = 2 << 30
+_ORDERS = (16, 64, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 8192)
+_BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256, 1024)
+_MOST_BYTES = 1 << 30
 _HOPELESS = 4  # a loop this many times slower than the best is not timed on longer batches
 _ROUND_SECONDS = 1e-3
 

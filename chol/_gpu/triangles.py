@@ -21,8 +21,8 @@ _SQUARE = (32, 8)
 
 def copy_lower(a: DeviceArray, work: DeviceArray, *, conjugate: bool = False) -> None:
     count, n = _size(work)
-    arguments = (a, layout(a), work, count, n, int(conjugate))
-    kernel("triangle.cu", "copy_lower", a.dtype)(_squares(count, n), _SQUARE, arguments)
+    arguments = (a, layout(a), work, count, n, conjugate)
+    kernel("triangle.cu", "copy_lower", a.dtype)(_squares(count, n), _SQUARE, *arguments)
 
 
 @contextmanager
@@ -38,9 +38,9 @@ def completing(out: DeviceArray, info: DeviceArray) -> Iterator[DeviceArray]:
     info.data.memset_async(0, info.nbytes)
     yield work
     count, n = _size(work)
-    kernel("triangle.cu", "correct_info", work.dtype)(*_diagonals(count, n), (work, count, n, info))
-    arguments = (work, count, n, info, int(transpose))
-    kernel("triangle.cu", "complete", work.dtype)(_squares(count, n), _SQUARE, arguments)
+    kernel("triangle.cu", "correct_info", work.dtype)(*_diagonals(count, n), work, count, n, info)
+    arguments = (work, count, n, info, transpose)
+    kernel("triangle.cu", "complete", work.dtype)(_squares(count, n), _SQUARE, *arguments)
     if separate:
         out[...] = work
 
@@ -49,7 +49,7 @@ def void_failures(factors: DeviceArray, results: DeviceArray) -> None:
     batch, n = results.shape[:-2], factors.shape[-1]
     count = math.prod(batch)
     arguments = (factors, layout(factors, batch), count, n, results, results.size // count)
-    kernel("triangle.cu", "void_failures", results.dtype)(*_diagonals(count, n), arguments)
+    kernel("triangle.cu", "void_failures", results.dtype)(*_diagonals(count, n), *arguments)
 
 
 def pointers(matrices: DeviceArray, batch: tuple[int, ...]) -> DeviceArray:
@@ -57,7 +57,7 @@ def pointers(matrices: DeviceArray, batch: tuple[int, ...]) -> DeviceArray:
     count = math.prod(batch)
     addresses = cupy.ndarray((count,), np.uint64)
     arguments = (matrices, layout(matrices, batch), count, addresses)
-    kernel("triangle.cu", "point_at", matrices.dtype)((-(-count // 256),), (256,), arguments)
+    kernel("triangle.cu", "point_at", matrices.dtype)((-(-count // 256),), (256,), *arguments)
     return addresses
 
 

@@ -62,7 +62,7 @@ def inverse(factors: DeviceArray, x: DeviceArray) -> None:
         _substitute(prepared, w, Op.N)
     across = -(-n // _GRAM_SIDE)
     grid = (across, across, min(count, triangles.MOST_BLOCKS))
-    kernel("gram.cu", "gram", x.dtype)(grid, (256,), (w, x, count, n))
+    kernel("gram.cu", "gram", x.dtype)(grid, (256,), w, x, count, n)
     triangles.void_failures(factors, x)
 
 

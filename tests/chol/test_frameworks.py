@@ -1,6 +1,8 @@
 """PyTorch and JAX arrays go in as they are and come back as their own kind."""
 
 import os
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,3 +136,9 @@ def test_jax_arrays_that_cannot_be_taken_say_why(jax):
         chol.cholesky(a.astype("int32"))
     with pytest.raises(TypeError, match="bfloat16"):
         chol.cholesky(a.astype("bfloat16"))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_gaussian_process_example_passes_gradcheck_and_finds_the_noise(torch, device):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "examples" / "gaussian_process.py"))
+    assert example["fit"](device) == pytest.approx(0.1, rel=0.15)

@@ -1,0 +1,87 @@
+"""Tuning tables: which one is used, and what it says between its measurements."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import chol
+from chol import _tuning as tuning
+from chol.__main__ import main
+
+
+def table(*points):
+    return tuning.Table("A GPU", "1.2", tuple(tuning.Point(d, *p) for d in tuning.DTYPES for p in points))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("CHOL_TUNING_DIR", str(tmp_path / "tuning"))
+
+
+def test_times_follow_a_power_law_between_measurements_and_stay_put_beyond_them():
+    measured = table(*((n, batch, {"looped": batch * n**3}) for n in (2, 8) for batch in (1, 16)))
+    assert measured.estimate("float32", 4, 4) == pytest.approx({"looped": 4 * 4**3})
+    assert measured.estimate("float32", 99, 99) == {"looped": 16 * 8**3}
+    assert measured.estimate("float32", 1, 1) == {"looped": 2**3}
+
+
+def test_a_method_is_not_estimated_where_a_neighbour_lacks_it():
+    measured = table((2, 1, {"fused": 1, "looped": 2}), (8, 1, {"looped": 2}))
+    assert set(measured.estimate("float64", 1, 2)) == {"fused", "looped"}
+    assert set(measured.estimate("float64", 1, 3)) == {"looped"}
+
+
+def test_a_stored_table_serves_only_its_own_gpu_and_cusolver():
+    own, path = table((2, 1, {"looped": 0.5})), tuning.path_for("A GPU", "1.2")
+    tuning.write(own, path)
+    assert tuning.table_for("A GPU", "1.2") == (own, str(path))
+    assert tuning.table_for("A GPU", "1.3")[1] == tuning.table_for("B GPU", "1.2")[1] == "shipped"
+
+
+DAMAGE = {
+    "not valid JSON": lambda text: text[:-20],
+    "format is 2": lambda text: text.replace('"format": 1', '"format": 2'),
+    "field is missing": lambda text: text.replace('"batch"', '"other"'),
+    "wrong kind": lambda text: text.replace("0.5", '"fast"'),
+    "not a positive number": lambda text: text.replace("0.5", "NaN"),
+    "no times for complex64": lambda text: text.replace("complex64", "float32"),
+}
+
+
+@pytest.mark.parametrize("cause", DAMAGE)
+def test_a_damaged_table_is_ignored_with_a_warning(cause):
+    path = tuning.path_for("A GPU", "1.2")
+    tuning.write(table((2, 1, {"looped": 0.5})), path)
+    path.write_text(DAMAGE[cause](path.read_text()))
+    with pytest.warns(RuntimeWarning, match=f"{cause}.*chol tune"):
+        assert tuning.table_for("A GPU", "1.2")[1] == "shipped"
+
+
+def test_the_shipped_table_measures_every_method_and_no_other():
+    points = tuning.read(tuning.SHIPPED).points
+    assert {method for point in points for method in point.seconds} == set(chol.METHODS["cuda"])
+
+
+def test_tune_without_a_gpu_says_so(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    run = subprocess.run([sys.executable, "-m", "chol", "tune"], capture_output=True, text=True, check=False)
+    assert run.returncode == 3
+    assert "without a GPU" in run.stderr
+
+
+@pytest.mark.gpu
+def test_auto_follows_the_table_that_tune_stores(cupy, monkeypatch, capsys):
+    from chol._gpu import dispatch, survey
+
+    monkeypatch.setattr(survey, "rows", lambda: [(cupy.dtype(dtype), 4) for dtype in tuning.DTYPES])
+    assert main(["tune"]) == 0
+    path = tuning.path_for(*dispatch.hardware(0))
+    assert str(path) in capsys.readouterr().out
+    stored = json.loads(path.read_text())
+    for point in stored["points"]:
+        point["seconds"]["looped"] = 1e-9
+    path.write_text(json.dumps(stored))
+    script = "import chol, cupy; plan = chol.plan(cupy.eye(4)); print(plan.method, plan.table)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == f"looped {path}"
