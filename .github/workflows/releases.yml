@@ -74,7 +74,7 @@ jobs:
       - name: Merge the shards and compare the releases
         run: nox -s report
       - if: ${{ !cancelled() }}
-        run: cat chol-releases/report/report.md >> "$GITHUB_STEP_SUMMARY"
+        run: cat chol-releases/report/comparison.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

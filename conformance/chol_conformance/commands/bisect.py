@@ -25,8 +25,9 @@ from chol_conformance.environments.rows import Row, cross, default_targets, run_
 from chol_conformance.records import Record
 from chol_conformance.run import Plan
 from chol_conformance.run.folder import Folder
+from chol_conformance.run.journal import save
 from chol_conformance.run.verdict import tally
-from chol_conformance.run.watch import save, say, waiting
+from chol_conformance.run.watch import say, waiting
 from chol_wheels import releases
 
 _VERDICTS = (Kind.REGRESSION, Kind.FIX)

@@ -60,7 +60,7 @@ def execute(args: argparse.Namespace) -> int:
 def _announce(label: str, results: RowResults, console: Console) -> None:
     earlier = " (from the earlier run; --fresh runs it again)" if results.reused else ""
     say(console, f"{label}: {tally(results.records)}{earlier}", "bold")
-    for line in results.omissions:
+    for line in results.notes:
         say(console, f"  {line}", "dim")
     for gap in dict.fromkeys(record.gap for record in results.records if record.gap):
         stopped = ", ".join(record.target for record in results.records if record.gap == gap)

@@ -22,7 +22,7 @@ from chol_conformance.run.selection import select
 from chol_conformance.worker import DEFAULT_TIMEOUT
 
 DEFAULT_OUTPUT = Path("chol-results")
-REPORTS = ("report.html", "report.md")
+REPORTS = ("report.html", "report.md", "comparison.html", "comparison.md")
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +57,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="for a small case; large ones get longer (default: %(default)g)",
     )
-    add("-j", "--jobs", type=count, metavar="N", help="targets at a time (default: one for each core)")
+    add("-j", "--jobs", type=count, metavar="N", help="workers at a time (default: one for each core)")
     add("--expectations", type=Path, metavar="FILE", help="a TOML file of faults that do not fail the run")
     add("--no-known-faults", action="store_true", help="count the faults known in other libraries too")
 
@@ -175,6 +175,3 @@ def seconds(text: str) -> float:
     if not 0 < value < 1e6:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds between 0 and a million")
     return value
-
-
-_count = count

@@ -88,7 +88,7 @@ def _publish(run: Run, folder: Folder, console: Console) -> None:
         folder.claim([*options.REPORTS, junit])
         reports.write_junit(records, folder.path / junit)
         report = reports.write_run_report(records, folder.path)
-    for line in run.omissions():
+    for line in run.notes():
         say(console, line, "dim")
     if report:
         reports.print_run_summary(records, console)

@@ -21,7 +21,8 @@ from chol_conformance.environments.pythons import Python
 from chol_conformance.records.record import Record
 from chol_conformance.run import Plan, Run, Setting, fingerprint
 from chol_conformance.run.folder import Folder
-from chol_conformance.run.watch import carry_out, save, waiting
+from chol_conformance.run.journal import save
+from chol_conformance.run.watch import carry_out, waiting
 from chol_conformance.worker.paths import without_absolute_paths
 
 
@@ -35,7 +36,7 @@ class Row:
 @dataclass(frozen=True, slots=True)
 class RowResults:
     records: tuple[Record, ...]
-    omissions: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     reused: bool = False
 
 
@@ -93,7 +94,7 @@ def run_row(
         return _failed(row, plan, run.left_out, folder)
     if folder and not any(record.gap for record in results):
         folder.finish(state)
-    return RowResults(results, tuple(run.omissions()))
+    return RowResults(results, tuple(run.notes()))
 
 
 def _verified(asked: dict[str, str | None], record: Record) -> Record:

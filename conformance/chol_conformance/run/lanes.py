@@ -28,7 +28,6 @@ from chol_conformance.run.plan import Plan, Setting
 from chol_conformance.targets import resolve
 from chol_conformance.worker import Worker, why_unavailable
 
-TICK_SECONDS = 0.25
 GRACE_SECONDS = 5.0
 
 
@@ -52,7 +51,7 @@ def drive(plan: Plan, setting: Setting) -> Iterator[Event]:
             worker = Worker(
                 resolve(name),
                 setting.python,
-                _polite_threads() | dict(setting.variables),
+                setting.variables,
                 timeout=plan.timeout,
             )
             try:
@@ -72,14 +71,8 @@ def drive(plan: Plan, setting: Setting) -> Iterator[Event]:
                 yield name, Stopped(str(error))
 
 
-def _polite_threads() -> dict[str, str]:
-    """Thread pools that spin while they wait make a run many times slower on busy cores."""
-    defaults = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
-    return {name: os.environ.get(name, value) for name, value in defaults.items()}
-
-
-def drive_in_lanes(plan: Plan, setting: Setting) -> Generator[Event | None, None, None]:
-    """Like `drive`, on up to `plan.jobs` cores. Yields None whenever nothing has happened for a moment."""
+def drive_in_lanes(plan: Plan, setting: Setting) -> Generator[Event, None, None]:
+    """Like `drive`, on up to `plan.jobs` cores."""
     reasons = {name: why_unavailable(resolve(name), setting.python) for name in plan.targets}
     yield from ((name, Stopped(reason)) for name, reason in reasons.items() if reason)
     jobs = 1 if plan.suite == "huge" else plan.jobs  # one huge case can fill a GPU
@@ -109,11 +102,9 @@ def _start(plan: Plan, setting: Setting) -> tuple[Connection, BaseProcess]:
     return reader, lane
 
 
-def _collect(lanes: dict[Connection, BaseProcess]) -> Iterator[Event | None]:
+def _collect(lanes: dict[Connection, BaseProcess]) -> Iterator[Event]:
     """An event from each lane that has one. Lanes that have finished are taken out."""
-    ready = wait(list(lanes), TICK_SECONDS)
-    if not ready:
-        yield None
+    ready = wait(list(lanes))
     for reader in [reader for reader in lanes if reader in ready]:
         if event := _receive(reader, lanes[reader]):
             yield event

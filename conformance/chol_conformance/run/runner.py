@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from chol import __version__
@@ -19,57 +21,85 @@ from chol_conformance.worker import DEFAULT_TIMEOUT
 
 
 class Run:
-    """A run so far. Its records are valid at any moment, and say whether they are complete."""
+    """A run so far. Its records are valid at any moment, and say whether they are complete.
+
+    Targets are known here as the plan gives them; `names` has what their records call them.
+    `vet` has the last word on each record.
+    """
 
     def __init__(self, plan: Plan, setting: Setting, vet: Callable[[Record], Record] = lambda r: r) -> None:
-        self._vet = vet
         self.plan = plan
         self.setting = setting
-        self.names = {spec: resolve(spec).name for spec in plan.targets}
+        self.names = {target: resolve(target).name for target in plan.targets}
         self.left_out: dict[str, str] = {}
         self.stopped: dict[str, Stopped] = {}
+        self._vet = vet
         self._environments: dict[str, Environment] = {}
-        self._results: dict[str, dict[str, Result]] = {name: {} for name in plan.targets}
+        self._results: dict[str, dict[str, Result]] = {target: {} for target in plan.targets}
+        self._start = time.monotonic()
+        self._seconds: dict[str, float] = {}
 
     def note(self, event: Event) -> None:
         target, news = event
         if isinstance(news, Result):
             self._results[target][news.case.id] = news
+            self._seconds[target] = time.monotonic() - self._start
         elif isinstance(news, Environment):
-            self._environments[target] = news
+            self._note_environment(target, news)
         elif self.plan.optional and target not in self._environments:
             self.left_out[target] = news.reason
         else:
             self.stopped[target] = news
 
     def records(self) -> list[Record]:
-        """One for each target that was named, has started, or has failed to."""
+        """One for each target that was named, or has started."""
         due = self._environments if self.plan.optional else self.plan.targets
-        return [self._vet(self._record(target)) for target in self.plan.targets if target in due]
+        return [self.record(target) for target in self.plan.targets if target in due]
 
-    def omissions(self) -> list[str]:
-        """A line for each reason that targets were left out."""
+    def record(self, target: str) -> Record:
+        results, stopped = self._results[target], self.stopped.get(target)
+        record = Record(
+            target=self.names[target],
+            suite=self.plan.suite,
+            chol_version=__version__,
+            environment=self._environments.get(target),
+            label=self.setting.label,
+            results=tuple(self.marked(target, results[case_id]) for case_id in sorted(results)),
+            shard=self.plan.shard,
+            complete=len(results) == len(self.plan.cases) or (stopped is not None and not results),
+            unavailable=stopped.reason if stopped else None,
+        )
+        return self._vet(record)
+
+    def marked(self, target: str, result: Result) -> Result:
+        """`result`, with the reason if its fault is expected."""
+        if not result.status.is_fault:
+            return result
+        name = self.names[target]
+        entries = (
+            *self.plan.expectations,
+            *(expectations.known_faults(name) if self.plan.known_faults else ()),
+        )
+        environment = self._environments.get(target)
+        return expectations.mark(result, [entry for entry in entries if entry.applies(name, environment)])
+
+    def notes(self) -> list[str]:
+        """A line for each reason that targets were left out, and one on when the others finished."""
         by_reason = defaultdict(list)
         for target in filter(self.left_out.__contains__, self.plan.targets):
             by_reason[self.left_out[target]].append(target)
-        return [f"Left out {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+        lines = [f"Left out {', '.join(names)}: {reason}" for reason, names in by_reason.items()]
+        ends = sorted(self._seconds.items(), key=lambda item: item[1])
+        if times := ", ".join(f"{self.names[target]} {seconds:.0f} s" for target, seconds in ends):
+            lines.append(f"Last case after: {times}")
+        return lines
 
-    def _record(self, spec: str) -> Record:
-        plan, results, environment = self.plan, self._results[spec], self._environments.get(spec)
-        target = self.names[spec]
-        entries = [*plan.expectations, *(expectations.known_faults(target) if plan.known_faults else ())]
-        entries = [entry for entry in entries if entry.applies(target, environment)]
-        return Record(
-            target=target,
-            suite=plan.suite,
-            chol_version=__version__,
-            environment=environment,
-            label=self.setting.label,
-            results=tuple(expectations.mark(results[case_id], entries) for case_id in sorted(results)),
-            shard=plan.shard,
-            complete=spec in self.stopped or len(results) == len(plan.cases),
-            unavailable=self.stopped[spec].reason if spec in self.stopped else None,
-        )
+    def _note_environment(self, target: str, environment: Environment) -> None:
+        """Workers that shared a target's cases may have mapped different libraries. All of them count."""
+        earlier = self._environments.get(target, environment)
+        libraries = sorted({*earlier.libraries, *environment.libraries}, key=repr)
+        self._environments[target] = replace(environment, libraries=tuple(libraries))
+        self.left_out.pop(target, None)
 
 
 def run_cases(

@@ -47,7 +47,7 @@ def test_matrix_reports_a_regression_and_a_second_run_resumes(project, toy):
     assert "earlier run" not in project.run(*arguments, expect=1)
     faults = {r.label: sum(result.status.is_fault for result in r.results) for r in project.records()}
     assert faults == {"toy==1.3": 0, "toy==1.4": 3}
-    assert {"report.html", "report.md", "junit.xml"} < project.files()
+    assert {"comparison.html", "comparison.md", "junit.xml"} < project.files()
 
     next((project.path / "chol-results").glob("*toy-1.4*.json")).write_text("{ damaged")
     old, new = project.run(*arguments, expect=1).splitlines()[:2]
