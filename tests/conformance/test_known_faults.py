@@ -15,7 +15,7 @@ from chol_conformance.worker import Worker
 
 ENTRIES = expectations.read(targets.KNOWN_FAULTS)
 PAGE = (Path(__file__).parents[2] / "docs" / "known-faults.md").read_text()
-EXAMPLES = [Case.parse(text) for text in re.findall(r"`([^` ]+/n\d+/[^` ]+)`", PAGE)]
+EXAMPLES = [Case.parse(text) for text in re.findall(r"[` ]([^` ]+/n\d+/[^` ]+)[` ]", PAGE)]
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: f"{entry.target[0]}:{entry.case[0]}")
@@ -32,5 +32,5 @@ def test_the_suite_and_the_documented_reproducer_agree_about_numpy():
     source = re.search(r"## NumPy.*?```python\n(.*?)```", PAGE, re.DOTALL)[1]
     silent = subprocess.run([sys.executable, "-c", source], capture_output=True, check=False).returncode == 0
     with Worker(targets.resolve("numpy")) as worker:
-        result = try_case(worker, EXAMPLES[0]).result
+        result = try_case(worker, Case("nan-pivot", 1, pivot=1)).result
     assert result.status is (Status.FAIL if silent else Status.PASS)

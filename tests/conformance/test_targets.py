@@ -14,7 +14,7 @@ import chol
 import chol_conformance
 from chol.errors import InputError
 from chol_conformance import targets
-from chol_conformance.cases import make_trial, why_unsupported
+from chol_conformance.cases import make_trial, suite, why_unsupported
 from chol_conformance.cases.case import Case, Operation, Scenario, Triangle
 from chol_conformance.cases.layouts import LAYOUTS
 from chol_conformance.contract import Contract, Failure
@@ -217,6 +217,17 @@ def source_of(operand):
     buffer = f"np.frombuffer({operand.buffer.tobytes()!r}, '{operand.buffer.dtype}').copy()"
     offset, strides = operand.offset * operand.buffer.itemsize, operand.view().strides
     return f"np.ndarray({operand.shape}, '{operand.buffer.dtype}', {buffer}, {offset}, {strides})"
+
+
+def test_quick_spares_jax_most_compiling_but_few_families():
+    jax, numpy = targets.resolve("jax"), targets.resolve("numpy")
+    plain = [
+        case for case in suite("quick") if case.layout == "c" and not why_unsupported(case, jax.contract)
+    ]
+    taken = [case for case in plain if jax.why_not_quick(case) is None]
+    assert len({replace(case, family="", pivot=None) for case in taken}) < 250
+    assert len({case.family for case in plain} - {case.family for case in taken}) <= 2
+    assert not any(map(numpy.why_not_quick, plain))
 
 
 def test_every_builtin_target_has_a_snippet_for_all_that_it_does():

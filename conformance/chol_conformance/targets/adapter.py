@@ -15,6 +15,7 @@ from chol_conformance.exchange import Array, Operand
 from chol_conformance.targets.target import Device, Target
 
 Native = Any  # an array of the target's own library
+Pending = Callable[[], Array]  # a download; calling it waits for the host array
 
 GUARD_BYTE = 0xFF  # as a float of any width, NaN
 
@@ -64,9 +65,14 @@ class Arrays(ABC):
         flat = upload(operand.buffer)
         return flat, self.window(flat, operand)
 
-    def read_back(self, memory: Native, operand: Operand) -> Array:
-        """What the operand's buffer holds now."""
-        return self.download(memory)
+    def fetch(self, array: Native) -> Pending:
+        """Start a download, in stream order. Processes take turns on a GPU, so every wait costs a turn."""
+        host = self.download(array)
+        return lambda: host
+
+    def read_back(self, memory: Native, operand: Operand) -> Pending:
+        """Fetch what the operand's buffer holds now."""
+        return self.fetch(memory)
 
     def wait(self, array: Native) -> None:
         """Block until `array` has been computed."""
@@ -84,7 +90,8 @@ class Arrays(ABC):
 class StreamedArrays(Arrays):
     """Arrays of a library that exposes CUDA streams and graphs."""
 
-    DELAY_CYCLES = 40_000_000  # about 20 ms
+    DELAY_CYCLES = 8_000_000  # about 4 ms
+    PINNED_BYTES = 1 << 24  # copies up to this size go through pinned memory, and do not wait
 
     @abstractmethod
     def delay(self) -> None:

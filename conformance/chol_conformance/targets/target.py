@@ -9,6 +9,9 @@ from typing import Any
 from chol_conformance.cases.case import Case
 from chol_conformance.contract import Contract
 
+_SAMPLED_SIZES = (0, 1, 3, 8, 64, 129)
+_SAMPLED_BATCHES = ((), (2,), (3,), (5,))
+
 
 class Device(StrEnum):
     CPU = "cpu"
@@ -35,6 +38,15 @@ class Target:
         if self.library in ("torch", "jax", "mlx"):
             return self.library
         return self.declared_arrays or ("cupy" if self.device is Device.CUDA else "numpy")
+
+    def why_not_quick(self, case: Case) -> str | None:
+        """Why the quick suite leaves `case` to the full one."""
+        from chol_conformance.cases.support import is_users
+
+        sampled = case.n in _SAMPLED_SIZES and (case.batch in _SAMPLED_BATCHES or 0 in case.batch)
+        if self.arrays != "jax" or sampled or is_users(case):
+            return None
+        return "JAX compiles for every shape, so `quick` takes a sample of them; use --suite full"
 
     def promising(self, **changes: Any) -> Target:
         """The same target, with these fields of its contract changed."""

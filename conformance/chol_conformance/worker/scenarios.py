@@ -18,10 +18,12 @@ _ROUNDS = 6
 
 def perform(adapter: Adapter, case: Case, calls: Sequence[Call]) -> Outcome:
     """A reply for each call, in order, then any further results of the same calls."""
-    scenario = _SCENARIOS.get(case.scenario, _alone)
     try:
         accepted = [Call(call.variant, adapter.accept(case, call.operands)) for call in calls]
-        replies = [scenario(adapter, case, call) for call in accepted]
+        if ordered := _ON_A_STREAM.get(case.scenario):
+            replies = [ordered(adapter, case, call) for call in accepted]
+        else:
+            replies = _in_turn(adapter, case, accepted)
         if case.scenario is Scenario.THREADS:
             replies += _in_threads(adapter, case, accepted[0])
     except UnsupportedError as refusal:
@@ -35,12 +37,17 @@ def is_healthy(adapter: Adapter, witness: tuple[Case, Call] | None) -> bool:
     return witness is None or perform(adapter, witness[0], [witness[1]]).replies[0].raised is None
 
 
-def _alone(adapter: Adapter, case: Case, call: Call) -> Reply:
-    stage = Stage(adapter, case, call.operands)
-    adapter.arrays.wait(stage.buffers[-1])  # late input is a scenario of its own
-    with adapter.arrays.dirty_memory():
-        answer = stage.attempt()
-    return stage.reply(call.variant, answer)
+def _in_turn(adapter: Adapter, case: Case, calls: Sequence[Call]) -> list[Reply]:
+    """One call after another, and one wait for the device at the end."""
+    stages = [Stage(adapter, case, call.operands) for call in calls]
+    if adapter.target.library == "function":  # it has not promised to follow the caller's stream
+        adapter.arrays.wait(stages[-1].buffers[-1])
+    replies = []
+    for stage, call in zip(stages, calls, strict=True):
+        with adapter.arrays.dirty_memory():
+            answer = stage.attempt()
+        replies.append(stage.collect(call.variant, answer))
+    return [reply() for reply in replies]
 
 
 def _behind_late_input(adapter: Adapter, case: Case, call: Call) -> Reply:
@@ -50,7 +57,7 @@ def _behind_late_input(adapter: Adapter, case: Case, call: Call) -> Reply:
         stage, deliver = _warmed_up(adapter, case, call)
         arrays.delay()
         deliver()
-        return stage.reply(call.variant, stage.attempt())
+        return stage.collect(call.variant, stage.attempt())()
 
 
 def _replayed(adapter: Adapter, case: Case, call: Call) -> Reply:
@@ -63,11 +70,11 @@ def _replayed(adapter: Adapter, case: Case, call: Call) -> Reply:
         except UnsupportedError:
             raise
         except Exception as error:
-            return stage.reply(call.variant, stage.describe(error))
+            return stage.collect(call.variant, stage.describe(error))()
         replay()
         deliver()
         replay()
-        return stage.reply(call.variant, answer)
+        return stage.collect(call.variant, answer)()
 
 
 def _warmed_up(adapter: Adapter, case: Case, call: Call) -> tuple[Stage, Callable[[], None]]:
@@ -95,11 +102,8 @@ def _in_threads(adapter: Adapter, case: Case, call: Call) -> list[Reply]:
                 stages = [Stage(adapter, case, inputs[(thread + turn) % 2]) for turn in range(_ROUNDS)]
             finally:
                 barrier.wait()
-            answers = [stage.attempt() for stage in stages]
-            replies = [
-                stage.reply(Variant.REPEAT, answer) for stage, answer in zip(stages, answers, strict=True)
-            ]
-            return replies[thread % 2 :: 2]
+            replies = [stage.collect(Variant.REPEAT, stage.attempt()) for stage in stages]
+            return [reply() for reply in replies][thread % 2 :: 2]
 
     with ThreadPoolExecutor(Arrays.STREAMS) as pool:
         return [reply for replies in pool.map(work, range(Arrays.STREAMS)) for reply in replies]
@@ -111,4 +115,4 @@ def _streamed(adapter: Adapter) -> StreamedArrays:
     return adapter.arrays
 
 
-_SCENARIOS = {Scenario.STREAM: _behind_late_input, Scenario.GRAPH: _replayed}
+_ON_A_STREAM = {Scenario.STREAM: _behind_late_input, Scenario.GRAPH: _replayed}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from chol_conformance.targets.adapter import (
     Adapter,
     Answer,
     Native,
+    Pending,
     UnsupportedError,
     require_distinct_elements,
 )
@@ -61,30 +63,46 @@ class Stage:
     def describe(self, error: Exception) -> Raised:
         return Raised(type(error).__name__, str(error), self._adapter.says_not_positive_definite(error))
 
-    def reply(self, variant: Variant, answer: Answer | Raised) -> Reply:
-        """Fetch the answer first, so that nothing but the target's own ordering makes it ready."""
-        if isinstance(answer, Raised):
-            return Reply(variant, None, None, answer, *self._changes())
-        output = self._fetch(answer.output, "result")
-        info = None if answer.info is None else self._fetch(answer.info, "info")
-        overrun = any((self._adapter.arrays.download(guard) != GUARD_BYTE).any() for guard in answer.guards)
-        input_changed, surroundings_changed = self._changes()
-        return Reply(variant, output, info, None, input_changed, surroundings_changed or overrun)
+    def collect(self, variant: Variant, answer: Answer | Raised) -> Callable[[], Reply]:
+        """Start to fetch all that the call produced. The returned function waits for it.
 
-    def _fetch(self, array: Native, what: str) -> Array:
-        host = None if array is None else self._adapter.arrays.download(array)
-        if host is None or host.dtype.kind not in "biufc":
-            raise CholError(
-                f"its {what} is {type(array).__name__}, not an array of numbers. "
-                "A target returns its result, or (result, info)."
+        The answer goes first, so that nothing but the target's own ordering makes it ready.
+        """
+        arrays = self._adapter.arrays
+        raised, given = (answer, None) if isinstance(answer, Raised) else (None, answer)
+        output = self._fetch(given.output, "result") if given else None
+        info = self._fetch(given.info, "info") if given and given.info is not None else None
+        guards = list(map(arrays.fetch, given.guards if given else ()))
+        buffers = list(map(arrays.read_back, self.buffers, self._operands))
+
+        def reply() -> Reply:
+            inside, outside = self._changes([buffer() for buffer in buffers])
+            outside |= any((guard() != GUARD_BYTE).any() for guard in guards)
+            return Reply(
+                variant, output() if output else None, info() if info else None, raised, inside, outside
             )
-        return host
 
-    def _changes(self) -> tuple[bool, bool]:
+        return reply
+
+    def _fetch(self, array: Native, what: str) -> Pending:
+        pending = None if array is None else self._adapter.arrays.fetch(array)
+
+        def numbers() -> Array:
+            host = pending() if pending else None
+            if host is None or host.dtype.kind not in "biufc":
+                raise CholError(
+                    f"its {what} is {type(array).__name__}, not an array of numbers. "
+                    "A target returns its result, or (result, info)."
+                )
+            return host
+
+        return numbers
+
+    def _changes(self, buffers: list[Array]) -> tuple[bool, bool]:
         """Whether the operands' elements, and the memory around them, have other bits than were sent."""
         inside = outside = False
-        for operand, buffer in zip(self._operands, self.buffers, strict=True):
-            differs = _words(self._adapter.arrays.read_back(buffer, operand)) != _words(operand.buffer)
+        for operand, buffer in zip(self._operands, buffers, strict=True):
+            differs = _words(buffer) != _words(operand.buffer)
             if not differs.any():
                 continue
             changed = differs.reshape(operand.buffer.size, -1).any(axis=1)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import functools
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from chol_conformance.targets.adapter import (
     Answer,
     Arrays,
     Native,
+    Pending,
     StreamedArrays,
     forward_strides,
     require_native_byte_order,
@@ -32,7 +34,6 @@ if reason := chol.cuda.why_unavailable():
     raise UnavailableError(reason)
 
 import cupy as cupy
-import cupyx.linalg
 
 _PAGE_BYTES = 2 << 20
 
@@ -41,14 +42,23 @@ class CupyArrays(StreamedArrays):
     def __init__(self) -> None:
         super().__init__(Device.CUDA)
         self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(self.STREAMS)]
+        # A pool that serves one size alone never splits a block, so each block is a whole allocation.
+        self._pools: dict[int, Any] = defaultdict(cupy.cuda.MemoryPool)
 
     def upload(self, host: Array) -> Native:
-        return self._fill(cupy.empty(host.shape, host.dtype.name), host)
+        require_native_byte_order(host)
+        if host.nbytes <= self.PINNED_BYTES:
+            return cupy.asarray(host)
+        array = cupy.empty(host.shape, host.dtype)
+        array.set(host)
+        return array
 
     def upload_at_edge(self, host: Array) -> Native:
+        source = self.upload(host)
         size = (host.nbytes // _PAGE_BYTES + 1) * _PAGE_BYTES
-        start = cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), size - host.nbytes)
-        return self._fill(cupy.ndarray(host.shape, host.dtype.name, start), host)
+        start = self._pools[size].malloc(size) + (size - host.nbytes)
+        start.copy_from_device_async(source.data, host.nbytes, cupy.cuda.get_current_stream())
+        return cupy.ndarray(host.shape, host.dtype, start)
 
     def window(self, flat: Native, operand: Operand) -> Native:
         require_writeable(operand)
@@ -57,13 +67,28 @@ class CupyArrays(StreamedArrays):
         return cupy.ndarray(operand.shape, flat.dtype, flat.data + offset * flat.itemsize, in_bytes)[flips]
 
     def download(self, array: Native) -> Array:
-        if not isinstance(array, cupy.ndarray) or array.size == 0:
-            return np.array(cupy.asnumpy(array))
+        return self.fetch(array)()
+
+    def fetch(self, array: Native) -> Pending:
+        if not isinstance(array, cupy.ndarray):
+            return partial(np.asarray, np.array(array))
+        if array.size == 0:
+            return partial(np.empty, array.shape, array.dtype)
         # Copying the span and striding over it on the host compiles no kernel.
         reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
         before = -sum(min(reach, 0) for reach in reaches)
-        span = cupy.ndarray((sum(map(abs, reaches)) + array.itemsize,), np.uint8, array.data - before)
-        return np.ndarray(array.shape, array.dtype, span.get(), before, array.strides)
+        size = sum(map(abs, reaches)) + array.itemsize
+        pinned = cupy.cuda.alloc_pinned_memory(size) if size <= self.PINNED_BYTES else None
+        span: Array = np.ndarray(size, np.uint8, pinned)
+        stream = cupy.cuda.get_current_stream()
+        (array.data - before).copy_to_host_async(span.ctypes.data, size, stream)
+
+        def finish() -> Array:
+            stream.synchronize()
+            host = span if pinned is None else span.copy()
+            return np.ndarray(array.shape, array.dtype, host, before, array.strides)
+
+        return finish
 
     def wait(self, array: Native) -> None:
         cupy.cuda.get_current_stream().synchronize()
@@ -97,31 +122,31 @@ class CupyArrays(StreamedArrays):
             graph = stream.end_capture()
         return answer, graph.launch
 
-    def _fill(self, array: Native, host: Array) -> Native:
-        require_native_byte_order(host)
-        array.set(host)
-        return array
 
-
-@functools.cache
+@cache
 def _spin() -> Any:
     return cupy.RawKernel(Path(__file__).with_name("spin.cu").read_text(), "spin")
 
 
 class CupyAdapter(Adapter):
+    def __init__(self, target: Target) -> None:
+        import cupyx.linalg  # slow, so not for the other targets that use these arrays
+
+        self._cupyx = cupyx
+        if not hasattr(cupyx.linalg, "cho_solve"):
+            target = target.promising(operations=(Operation.FACTOR,))
+        super().__init__(target, CupyArrays())
+
     def factor(self, a: Native, upper: bool) -> Answer:
-        with cupyx.errstate(linalg="raise"):  # by default a failure is silent
+        with self._cupyx.errstate(linalg="raise"):  # by default a failure is silent
             return Answer(cupy.linalg.cholesky(a))
 
     def solve(self, factor: Native, b: Native, upper: bool) -> Answer:
-        return Answer(cupyx.linalg.cho_solve((factor, not upper), b, check_finite=False))
+        return Answer(self._cupyx.linalg.cho_solve((factor, not upper), b, check_finite=False))
 
 
 def arrays(device: Device) -> Arrays:
     return CupyArrays()
 
 
-def adapt(target: Target) -> Adapter:
-    if not hasattr(cupyx.linalg, "cho_solve"):
-        target = target.promising(operations=(Operation.FACTOR,))
-    return CupyAdapter(target, CupyArrays())
+adapt = CupyAdapter

@@ -193,14 +193,13 @@ def _addresses(start: int, batch: Sequence[int], strides: Sequence[int]) -> Arra
 
 def _pointers(a: Native, batch: Sequence[int], offset: int = 0) -> int:
     """The address of a device array of the members' addresses."""
-    return int(_uploaded_addresses(a.data.ptr + offset, tuple(batch), a.strides).data.ptr)
+    stream = cupy.cuda.get_current_stream().ptr
+    return int(_uploaded_addresses(a.data.ptr + offset, tuple(batch), a.strides, stream).data.ptr)
 
 
 @functools.lru_cache(maxsize=1024)  # a capture allows no upload, so it finds what its warm-up left here
-def _uploaded_addresses(start: int, batch: tuple[int, ...], strides: tuple[int, ...]) -> Native:
-    pointers = cupy.asarray(_addresses(start, batch, strides))
-    cupy.cuda.get_current_stream().synchronize()
-    return pointers
+def _uploaded_addresses(start: int, batch: tuple[int, ...], strides: tuple[int, ...], stream: int) -> Native:
+    return cupy.asarray(_addresses(start, batch, strides))
 
 
 _ROUTINES: dict[str, Callable[[Target], _Cusolver]] = {"xpotrf": Xpotrf, "potrf": Potrf, "batched": Batched}

@@ -17,6 +17,7 @@ from chol_conformance.targets.adapter import (
     Answer,
     Arrays,
     Native,
+    Pending,
     UnsupportedError,
     require_native_byte_order,
 )
@@ -49,10 +50,10 @@ class JaxArrays(Arrays):
         array = self.upload(view)
         return array, array
 
-    def read_back(self, memory: Native, operand: Operand) -> Array:
+    def read_back(self, memory: Native, operand: Operand) -> Pending:
         now = replace(operand, buffer=operand.buffer.copy(), writeable=True)
         now.view()[...] = memory
-        return now.buffer
+        return lambda: now.buffer
 
     def download(self, array: Native) -> Array:
         return np.array(array)

@@ -11,7 +11,7 @@ import numpy as np
 
 from chol_conformance.cases.case import Triangle
 from chol_conformance.exchange import Array, Operand
-from chol_conformance.targets.adapter import Adapter, Answer, Arrays
+from chol_conformance.targets.adapter import Adapter, Answer, Arrays, Pending
 from chol_conformance.targets.target import Target
 
 # BLAS kernels may round differently at another alignment, which must not pass for a change on a repeat.
@@ -38,8 +38,8 @@ class NumpyArrays(Arrays):
     def window(self, flat: Array, operand: Operand) -> Array:
         return Operand(flat, operand.offset, operand.shape, operand.strides, operand.writeable).view()
 
-    def read_back(self, memory: Array, operand: Operand) -> Array:
-        return memory
+    def read_back(self, memory: Array, operand: Operand) -> Pending:
+        return lambda: memory
 
     def download(self, array: Array) -> Array:
         return np.array(array)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+import numpy as np
 import torch
 
 from chol.errors import UnavailableError
@@ -15,6 +16,7 @@ from chol_conformance.targets.adapter import (
     Answer,
     Arrays,
     Native,
+    Pending,
     StreamedArrays,
     UnsupportedError,
     require_native_byte_order,
@@ -52,6 +54,23 @@ class TorchCudaArrays(TorchArrays, StreamedArrays):
             raise UnavailableError(f"PyTorch {torch.__version__} cannot use the GPU; install a CUDA build")
         super().__init__(Device.CUDA)
         self._streams = [torch.cuda.Stream() for _ in range(self.STREAMS)]
+
+    def upload(self, host: Array) -> Native:
+        if host.nbytes > self.PINNED_BYTES:
+            return super().upload(host)
+        require_native_byte_order(host)
+        return torch.from_numpy(host).pin_memory().to("cuda", non_blocking=True)
+
+    def fetch(self, array: Native) -> Pending:
+        if not isinstance(array, torch.Tensor) or array.nbytes > self.PINNED_BYTES:
+            return super().fetch(array)
+        stream, pinned = torch.cuda.current_stream(), array.to("cpu", non_blocking=True)
+
+        def finish() -> Array:
+            stream.synchronize()
+            return np.array(pinned.numpy(force=True))
+
+        return finish
 
     def wait(self, array: Native) -> None:
         torch.cuda.current_stream().synchronize()
