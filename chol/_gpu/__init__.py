@@ -56,7 +56,7 @@ def solve(factor: DeviceArray, b: DeviceArray, dtype: np.dtype[Any], *, upper: b
         batch = np.broadcast_shapes(batch, b.shape[:-2])
     x = column_major(batch + b.shape[-2:], dtype)
     if x.size:
-        method = _solver(math.prod(batch), *x.shape[-2:], dtype)
+        method = _solver(math.prod(batch), x.shape[-2], x.shape[-1], dtype)
         # With L = U^T, the matrix is conj(L L^H).
         conjugate = bool(upper) and dtype.kind == "c"
         method(_lower(factor, dtype, upper), b.astype(dtype, copy=False), x, conjugate=conjugate)

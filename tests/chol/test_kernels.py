@@ -1,4 +1,4 @@
-"""The kernels compile for other cards than they are tested on, within those cards' limits. It needs no GPU."""
+"""The kernels compile for other cards too, within their limits. This needs no GPU."""
 
 import ctypes
 import re
