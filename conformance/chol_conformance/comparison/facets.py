@@ -8,13 +8,16 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from chol_conformance.cases.case import DTYPES
 from chol_conformance.comparison.history import History
 
+AT_LAST = "at the last pivot"
+
 _LONGEST_LIST = 4
+_SMALLEST_BLOCK = 16
 
 
 def bits(positions: Iterable[int], size: int) -> int:
@@ -103,28 +106,32 @@ class Numbers(Facet):
         if hits & ~self.having(seen):
             return
         each = 1 + math.log2(len(possible))
-        if len(seen) <= _LONGEST_LIST:
-            yield Condition(self.words(seen), self.having(seen), 2 + each * len(seen))
         ends = (seen[0] > possible[0]) + (seen[-1] < possible[-1])
-        span = self._span(seen)
-        yield Condition(span.text, span.cases, 3 + each * ends)
-        for remainder in (0, 1, -1):
-            divisor = math.gcd(*(value - remainder for value in seen))
-            block = divisor & -divisor
-            if block >= 4 and len(seen) > 1:
-                cases = span.cases & self.having(v for v in self.cases if (v - remainder) % block == 0)
-                form = f"{block}k" + {0: "", 1: " + 1", -1: " - 1"}[remainder]
-                text = self.words(seen) if len(seen) <= _LONGEST_LIST else f"{span.text} of the form {form}"
-                yield Condition(text, self.having(seen) if len(seen) <= _LONGEST_LIST else cases, 6 + each)
+        yield replace(self._span(seen), cost=3 + each * ends)
+        if len(seen) <= _LONGEST_LIST:
+            yield replace(super().extent(hits), cost=2 + each * len(seen))
+        if edges := self._edges(seen):
+            yield replace(self.extent(hits) if len(seen) <= _LONGEST_LIST else edges, cost=6 + each)
 
     def extent(self, hits: int) -> Condition:
         seen = self.values(hits)
-        return super().extent(hits) if len(seen) <= _LONGEST_LIST - 1 else self._span(seen)
+        return super().extent(hits) if len(seen) <= _LONGEST_LIST else self._edges(seen) or self._span(seen)
 
     def _span(self, seen: Sequence[int]) -> Condition:
         low, high = seen[0], seen[-1]
         text = self._form.format(f"{low} to {high}" if low < high else low)
         return Condition(text, self.having(value for value in self.cases if low <= value <= high), 0)
+
+    def _edges(self, seen: Sequence[int]) -> Condition | None:
+        """Values that all lie at the same side of a block's edge."""
+        for remainder, where in ((0, "at"), (1, "one past"), (-1, "one short of")):
+            divisor = math.gcd(*(value - remainder for value in seen))
+            block = divisor & -divisor
+            if block >= _SMALLEST_BLOCK and len(seen) > 1:
+                span = self._span(seen)
+                cases = self.having(value for value in self.cases if (value - remainder) % block == 0)
+                return Condition(f"{span.text} {where} multiples of {block}", span.cases & cases, 0)
+        return None
 
 
 class Facets:
@@ -136,20 +143,20 @@ class Facets:
         truth = Facet(histories, lambda h: h.truth, "{} input")
         self.family = Facet(histories, lambda h: h.case.family)
         pivot = Numbers(histories, lambda h: h.case.pivot, "pivot {}")
-        last = Facet(histories, _place_of_pivot)
-        triangle = Triangles(histories, lambda h: h.case.triangle)
+        self.last = Facet(histories, _place_of_pivot)
+        self.triangle = Triangles(histories, lambda h: h.case.triangle)
         dtype = Dtypes(histories, lambda h: h.case.dtype)
-        n = Numbers(histories, lambda h: h.case.n, "n = {}")
+        self.n = Numbers(histories, lambda h: h.case.n, "n = {}")
         batching = Facet(histories, lambda h: "batches" if h.case.batch else "single matrices")
         members = Numbers(histories, lambda h: math.prod(h.case.batch), "batch size {}")
         layout = Facet(histories, lambda h: h.case.layout, "{} layout")
         scenario = Facet(histories, lambda h: h.case.scenario, "{} call")
 
-        matrix = (operation, truth, self.family, pivot, last, triangle, dtype, n)
+        matrix = (operation, truth, self.family, pivot, self.last, self.triangle, dtype, self.n)
         self.in_reading_order = (self.target, *matrix, batching, members, layout, scenario)
-        self.always_stated = (self.target, triangle, dtype, n)
-        self.dividing = (operation, truth, self.family, triangle, dtype, batching, scenario)
+        self.always_stated = (self.target, self.triangle, dtype, self.n)
+        self.dividing = (operation, truth, self.family, self.triangle, dtype, batching, scenario)
 
 
 def _place_of_pivot(history: History) -> str:
-    return "at the last pivot" if history.case.pivot == history.case.n else "not at the last pivot"
+    return AT_LAST if history.case.pivot == history.case.n else f"not {AT_LAST}"

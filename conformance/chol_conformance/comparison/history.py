@@ -67,7 +67,6 @@ class Clause:
     conditions: tuple[str, ...]
     hits: int
     among: int
-    example: History
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,3 +77,4 @@ class Group:
     step: tuple[int, int] | None  # the columns before and after, if it is a difference between two
     histories: tuple[History, ...]
     clauses: tuple[Clause, ...]
+    example: History

@@ -28,7 +28,7 @@ _TONES = {
 
 
 def group_row(group: Group, columns: Sequence[Column]) -> Row:
-    change, example = group.change, group.clauses[0].example
+    change, example = group.change, group.example
     step = group.step
     targets = [history.target for history in group.histories if history.target]
     cases = sorted(group.histories, key=lambda history: history.case.n)
@@ -45,7 +45,7 @@ def group_row(group: Group, columns: Sequence[Column]) -> Row:
         when=_when(step, columns),
         known=change.known,
         example=f"{example.target} {example.case.id}".lstrip(),
-        symptom=_symptom(group, example),
+        symptom=_symptom(group),
         evidence=tuple(evidence(example, columns)),
         cases=tuple(f"{history.target} {history.case.id}".lstrip() for history in cases[:_LISTED_CASES]),
         more_cases=max(0, len(cases) - _LISTED_CASES),
@@ -56,8 +56,8 @@ def _tone(group: Group) -> Tone:
     return Tone.BAD if group.change.flip is Flip.STOPPED else _TONES[group.change.kind]
 
 
-def _symptom(group: Group, example: History) -> str:
-    kind = group.change.kind
+def _symptom(group: Group) -> str:
+    kind, example = group.change.kind, group.example
     sides = group.step or (example.judged()[-1][0],)
     if kind in (Kind.BITS, Kind.DRIFT):
         errors = (

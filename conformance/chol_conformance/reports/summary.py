@@ -33,7 +33,9 @@ def of_run(records: Sequence[Record]) -> Report:
     about = [f"{record.suite} suite" for record in records]
     about += ["shard {} of {}".format(*record.shard) for record in records if record.shard]
     return Report(
-        subject=", ".join(dict.fromkeys(filter(None, ["Conformance run", column.title, *about]))),
+        subject=", ".join(
+            dict.fromkeys(filter(None, ["Conformance run", column.title, *about, tables.shared_gpu(records)]))
+        ),
         verdict=_run_verdict(records, groups),
         headlines=tuple(Statement(f"{r.target}: {r.gap}", Tone.WARN) for r in records if r.gap is not None),
         columns=(),
@@ -51,8 +53,9 @@ def _run_verdict(records: Sequence[Record], groups: Sequence[Group]) -> Statemen
     incomplete = any(record.gap is not None for record in records)
     whom = records[0].target if len(records) == 1 else counted(len(records), "target")
     if failing:
-        culprits = {h.target: None for g in groups if g.change.kind is Kind.FAILURE for h in g.histories}
-        words = f"{failing:,} of {counted(judged, 'case')} failed, on {listed(list(culprits))}"
+        culprits = {h.target for g in groups if g.change.kind is Kind.FAILURE for h in g.histories}
+        whom = listed(sorted(culprits)) if len(culprits) <= 3 else counted(len(culprits), "target")
+        words = f"{failing:,} of {counted(judged, 'case')} failed, on {whom}"
         words += f", besides {known:,} with known faults" * bool(known)
         return Statement(words + "; the run is incomplete" * incomplete + ".", Tone.BAD)
     if not judged:
@@ -163,13 +166,19 @@ def _flip(group: Group, row: Row) -> Statement:
 
 
 def _gaps(comparison: Comparison) -> Iterator[Statement]:
-    alike = defaultdict(list)
+    """One statement for each cause, however many targets and columns it concerns."""
+    targets = defaultdict(list)
     for gap in comparison.gaps:
-        alike[gap.column, gap.cause, gap.hides].append(gap.target)
-    for (index, cause, hides), targets in alike.items():
+        targets[gap.column, gap.cause, gap.hides].append(gap.target)
+    titles = defaultdict(list)
+    for (index, cause, hides), names in targets.items():
         column = comparison.columns[index]
-        who = "" if set(targets) == set(column.records) else f", {listed(targets)}"
-        yield Statement(f"Not fully tested: {column.title}{who}: {cause}", Tone.WARN if hides else Tone.QUIET)
+        who = "" if set(names) == set(column.records) else f"{listed(sorted(names))} on "
+        titles[who, cause, hides].append(column.title)
+    for (who, cause, hides), where in titles.items():
+        yield Statement(
+            f"Not fully tested: {who}{listed(where)}: {cause}", Tone.WARN if hides else Tone.QUIET
+        )
 
 
 def _steady(comparison: Comparison) -> Iterator[Statement]:
@@ -190,7 +199,7 @@ def _steady(comparison: Comparison) -> Iterator[Statement]:
             if failing
             else f"{cases}, none failing"
         )
-        who = f"environments for {listed([steady.target for steady in group])}"
+        who = f"environments for {listed(sorted(steady.target for steady in group))}"
         words = f"The same verdicts in {where} {'targets' if comparison.across_targets else who}: {score}."
         yield Statement(words, Tone.QUIET if failing else Tone.GOOD)
 

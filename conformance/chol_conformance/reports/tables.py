@@ -23,31 +23,39 @@ def unexpected(counts: Counter[str]) -> int:
     return sum(counts[status] for status in Status if status.is_fault)
 
 
+def shared_gpu(records: Sequence[Record]) -> str:
+    """The GPU and its release, if all the targets that used one agree in them."""
+    distinct = {_gpu(record.environment) for record in records if record.environment} - {""}
+    return distinct.pop() if len(distinct) == 1 else ""
+
+
+def _gpu(environment: Environment) -> str:
+    versions = {"CUDA": environment.cuda, "cuSOLVER": environment.cusolver}
+    words = [f"{name} {version}" for name, version in versions.items() if version]
+    return ", ".join(filter(None, [environment.gpu, *words]))
+
+
 def run_tally(records: Sequence[Record]) -> Table:
     """A line for each record. The rarer statuses get a column only if they occurred."""
-    total = count(records)
+    total, shared = count(records), shared_gpu(records)
     tones = {"pass": Tone.GOOD, "fail": Tone.BAD, "known": Tone.WARN, "unsupported": Tone.QUIET}
     tones |= {status: Tone.BAD for status in (Status.ERROR, Status.CRASH, Status.TIMEOUT) if total[status]}
     rows = []
-    for record in records:
+    for record in sorted(records, key=lambda record: record.target):
         counts = count([record])
         cells = (
             Statement(f"{counts[key]:,}", tone if counts[key] else Tone.QUIET) for key, tone in tones.items()
         )
-        rows.append((Statement(record.target), *cells, Statement(_under_test(record))))
-    return Table(("Target", *(key.capitalize() for key in tones), "Ran on"), tuple(rows))
+        rows.append((Statement(record.target), *cells, Statement(_under_test(record, shared))))
+    return Table(("Target", *(key.capitalize() for key in tones), "Version"), tuple(rows))
 
 
-def _under_test(record: Record) -> str:
-    environment = record.environment
-    if environment is None:
+def _under_test(record: Record, shared: str) -> str:
+    if record.environment is None:
         return "did not start"
-    versions = {library.name: library.version for library in environment.libraries}
     own = record.target.partition("-")[0]
-    named = {own: versions.get(own)} if own != "cusolver" else {}
-    named |= {"CUDA": environment.cuda, "cuSOLVER": environment.cusolver}
-    words = [f"{name} {version}" for name, version in named.items() if version]
-    return ", ".join([*words, *filter(None, [environment.gpu])]) or f"Python {environment.python}"
+    versions = (library.version for library in record.environment.libraries if library.name == own)
+    return ", ".join(filter(None, [next(versions, None), "" if shared else _gpu(record.environment)]))
 
 
 def comparison_tally(columns: Sequence[Column], *, across_targets: bool) -> Table:
@@ -97,9 +105,11 @@ def _values(targets_by_value: dict[str, list[str]]) -> str:
 
 
 def _facts(environment: Environment) -> Iterator[tuple[str, str]]:
+    """The driver is also among the libraries, and is given once."""
     libraries: dict[str, list[Library]] = defaultdict(list)
     for library in environment.libraries:
-        libraries[library.name].append(library)
+        if library.version is None or library.version != environment.driver:
+            libraries[library.name].append(library)
     facts = {
         "CUDA": environment.cuda,
         "GPU": environment.gpu,

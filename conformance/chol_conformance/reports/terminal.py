@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -20,6 +22,7 @@ def show(report: Report, console: Console) -> None:
     if report.columns:
         _line(console, _text(", ".join(column.name for column in report.columns), "bold"))
     else:
+        _line(console, _text(report.subject, "bold"))
         console.print(_table(report.tally))
     for kind, rows in report.sections().items():
         console.print()
@@ -39,7 +42,11 @@ def _row(console: Console, row: Row) -> None:
     about = _text(f", {row.when}" * bool(row.when) + f" ({row.size}{known})")
     _line(console, Text.assemble(_text(row.title, f"bold {_STYLES[row.tone]}"), about), 2)
     for scope in row.scopes:
-        _line(console, _text(str(scope)), 4)
+        if len(scope.targets) > 2:
+            _line(console, _text(", ".join(scope.targets) + ":"), 4)
+            _line(console, _text(str(replace(scope, targets=()))), 6)
+        else:
+            _line(console, _text(str(scope)), 4)
     if row.known and row.kind is Kind.KNOWN:
         _line(console, _text(row.known.reason, "dim"), 4)
     elif row.symptom:

@@ -20,7 +20,7 @@ def lines(group):
     [
         (
             lambda c: c.family == "negative-pivot" and c.n in (64, 128) and not c.upper,
-            "negative-pivot; pivot 64 or 128; lower; all dtypes; n = 64 or 128",
+            "negative-pivot; lower; all dtypes; n = 64 or 128",
             16,
         ),
         (
@@ -48,8 +48,20 @@ def test_targets_that_fail_alike_share_a_line_and_others_get_their_own(make):
         ]
     )
     assert lines(group) == {
-        (("one", "two"), "nan-pivot; upper; all dtypes; n = 3 to 128", 96, 96),
-        (("batched",), "nan-pivot; both triangles; all dtypes; n = 3 to 128", 96, 96),
+        (("one", "two"), "nan-pivot; at the last pivot; upper; all dtypes; n = 3 to 128", 96, 96),
+        (("batched",), "nan-pivot; at the last pivot; both triangles; all dtypes; n = 3 to 128", 96, 96),
+    }
+
+
+def test_a_routine_is_not_blamed_for_the_triangle_in_which_it_is_sound(make):
+    def rare(case):
+        return case.family == "semi-definite" and case.n == 3 and case.dtype.startswith("float")
+
+    bare = make.record(target="bare", edit=make.failed, where=lambda case: rare(case) and not case.upper)
+    (group,) = group_faults([bare, make.record(edit=make.failed, where=rare)])
+    assert lines(group) == {
+        (("bare",), "semi-definite; lower; real dtypes; n = 3", 4, 4),
+        (("lib",), "semi-definite; both triangles; real dtypes; n = 3", 8, 8),
     }
 
 
@@ -94,7 +106,5 @@ def test_on_the_real_suite_the_clauses_account_for_every_failure(make, seed):
     (group,) = group_faults(run)
     assert len(group.histories) == sum(r.status.is_fault for record in run for r in record.results)
     assert sum(clause.hits for clause in group.clauses) >= len(group.histories)
-    assert all(
-        0 < clause.hits <= clause.among and clause.example in group.histories for clause in group.clauses
-    )
-    assert len(group.clauses) <= 4
+    assert all(0 < clause.hits <= clause.among for clause in group.clauses)
+    assert len(group.clauses) <= 5

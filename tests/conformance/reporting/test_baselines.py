@@ -1,0 +1,54 @@
+"""`compare` on the shipped records of real cuSOLVER releases."""
+
+import json
+import lzma
+
+import pytest
+
+from chol_conformance import records
+from chol_conformance.comparison import Kind, compare
+from chol_conformance.reports.summary import of_comparison
+
+pytestmark = pytest.mark.skipif(not records.BASELINES.is_dir(), reason="no baselines are recorded")
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    return compare(records.read_all([records.BASELINES]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "target", "words"),
+    [
+        (Kind.COMMON, "cusolver-xpotrf", ["Missed failure", "lower", "64"]),
+        (Kind.FIX, "cusolver-xpotrf", ["Missed failure", "nan-pivot", "upper"]),
+        (Kind.FIX, "cusolver-batched", ["Missed failure", "nan-pivot", "both triangles"]),
+        (Kind.BEHAVIOUR, "cusolver-xpotrf", ["NaN before, factors now", "rank-2-gram"]),
+        (Kind.BEHAVIOUR, "cusolver-xpotrf", ["Silent before", "inf-pivot"]),
+        (Kind.BITS, "cusolver-xpotrf", ["lower"]),
+    ],
+)
+def test_what_changes_between_releases_is_told_in_a_line(comparison, kind, target, words):
+    rows = [row for row in of_comparison(comparison).rows if row.kind is kind]
+    lines = [
+        f"{row.title} {scope} {row.symptom}"
+        for row in rows
+        for scope in row.scopes
+        if target in scope.targets
+    ]
+    assert any(all(word in line for word in words) for line in lines), lines
+
+
+def test_every_release_ran_in_full_and_chol_is_right_on_all_of_them(comparison):
+    assert not [gap for gap in comparison.gaps if gap.hides]
+    ours = {target for column in comparison.columns for target in column.records if target.startswith("chol")}
+    assert ours
+    assert ours <= {steady.target for steady in comparison.steady if not steady.failing}
+
+
+def test_a_baseline_fits_the_schema():
+    jsonschema = pytest.importorskip("jsonschema")
+    largest = max(records.BASELINES.rglob("cusolver*.json.xz"), key=lambda path: path.stat().st_size)
+    jsonschema.validate(
+        json.loads(lzma.decompress(largest.read_bytes())), json.loads(records.SCHEMA.read_text())
+    )
