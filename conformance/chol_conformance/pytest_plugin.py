@@ -7,22 +7,16 @@ import pytest
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("chol", "Cholesky conformance")
-    for option, setting, metavar, about in (
-        (
-            "--chol-target",
-            "chol_targets",
-            "T",
-            "a name, module:function or file.py:function to run the suite on",
-        ),
-        ("--chol-suite", "chol_suite", "NAME", "quick (the default), full or huge"),
-        ("--chol-expectations", "chol_expectations", "FILE", "a TOML file of faults that become xfail"),
-        ("--chol-timeout", "chol_timeout", "SECONDS", "the time allowed for a small case"),
+    about = "a name, module:function or file.py:function to run the suite on"
+    group.addoption("--chol-target", dest="chol_targets", action="append", metavar="T", help=about)
+    parser.addini("chol_targets", about, type="args")
+    for name, metavar, about in (
+        ("suite", "NAME", "quick (the default), full or huge"),
+        ("expectations", "FILE", "a TOML file of faults that become xfail"),
+        ("timeout", "SECONDS", "the time allowed for a small case"),
     ):
-        many = setting == "chol_targets"
-        group.addoption(
-            option, dest=setting, action="append" if many else "store", metavar=metavar, help=about
-        )
-        parser.addini(setting, about, type="args" if many else "string")
+        group.addoption(f"--chol-{name}", metavar=metavar, help=about)
+        parser.addini(f"chol_{name}", about)
 
 
 def pytest_configure(config: pytest.Config) -> None:
