@@ -20,6 +20,7 @@ from chol_conformance.cases import why_unsupported
 from chol_conformance.cases.case import Case
 from chol_conformance.contract import Contract
 from chol_conformance.records import Environment, Record, Timing
+from chol_conformance.run.plan import usable_cores
 from chol_conformance.targets import Device, Target
 from chol_conformance.worker import RequestError, Worker
 
@@ -73,7 +74,7 @@ class Session:
 
     def time(self, target: Target, workloads: Iterable[Workload]) -> None:
         try:
-            with Worker(target, self.python, timeout=self.timeout) as worker:
+            with Worker(target, self.python, _every_core(), self.timeout) as worker:
                 column = self.columns[target.name] = Column(target.name)
                 for workload in workloads:
                     column.measurements[workload] = _measure(worker, workload)
@@ -86,10 +87,16 @@ class Session:
             return
         target = targets.resolve("numpy" if self.device is Device.CPU else "cupy")
         try:
-            with Worker(target, self.python) as worker:
+            with Worker(target, self.python, _every_core()) as worker:
                 self.ceilings = worker.request(measure_ceilings, dtypes)
         except (RequestError, UnavailableError) as error:
             self.left_out["the ceilings"] = str(error)
+
+
+def _every_core() -> dict[str, str]:
+    """A worker's default of one BLAS thread is for sharing the machine. Here it has the machine alone."""
+    chosen = {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"} & os.environ.keys()
+    return {} if chosen else {"OPENBLAS_NUM_THREADS": str(usable_cores())}
 
 
 def _measure(worker: Worker, workload: Workload) -> Measurement:
