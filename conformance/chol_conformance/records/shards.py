@@ -9,6 +9,8 @@ from itertools import combinations
 from chol.errors import InputError
 from chol_conformance.records.record import Environment, Record
 
+_PER_SHARD = ("CUDA_VISIBLE_DEVICES",)  # a host with several GPUs gives each shard one
+
 
 def merge(shards: Sequence[Record]) -> Record:
     """The record that one whole run would have written.
@@ -77,8 +79,11 @@ def _facts(shard: Record) -> dict[str, object]:
         "number of shards": _position(shard)[1],
     }
     if environment := shard.environment:
-        facts |= {"GPU": environment.gpu, "environment variables": environment.variables}
-        facts |= {f"{library.name} version": library.version for library in environment.libraries}
+        variables = {name: value for name, value in environment.variables.items() if name not in _PER_SHARD}
+        facts |= {"GPU": environment.gpu, "environment variables": variables}
+        for library in environment.libraries:  # NumPy and SciPy each bring an OpenBLAS
+            origin = f" in {library.distribution}" if library.distribution else ""
+            facts[f"{library.name} version{origin}"] = library.version
     return facts
 
 

@@ -55,7 +55,7 @@ def write(record: Record, folder: Path, *, compress: bool = False) -> Path:
     """Store `record` in `folder` atomically, in place of any of the same target, label and shard."""
     document = {"format": FORMAT, "version": FORMAT_VERSION, "environment": None} | encode(record)
     results = ",\n".join(json.dumps(result, separators=(",", ":")) for result in document.pop("results", ()))
-    # A line for each case, so that grep and diff work on records.
+    # A line for each case, so that grep and diff work; and last, so that a running suite can append.
     data = f'{json.dumps(document)[:-1]},\n"results": [\n{results}\n]}}\n'.encode()
     plain = folder / file_name(record)
     packed = plain.with_name(plain.name + ".xz")
@@ -86,6 +86,8 @@ def read(path: Path) -> Record:
         raise _damaged(path, str(error)) from None
     if problem := _contradiction(record):
         raise _damaged(path, problem)
+    if not record.complete:  # a killed run leaves its results in the order in which they finished
+        record = replace(record, results=tuple(sorted(record.results, key=lambda result: result.case.id)))
     return replace(record, source=path)
 
 

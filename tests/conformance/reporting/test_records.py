@@ -10,7 +10,7 @@ from chol.errors import InputError
 from chol_conformance import records
 from chol_conformance.__main__ import main
 from chol_conformance.cases.case import Triangle, Truth
-from chol_conformance.records import Known, Library, Record, Status, Timing
+from chol_conformance.records import Environment, Known, Library, Record, Status, Timing
 from chol_conformance.records.codec import stored_fields
 
 SCHEMA = json.loads(records.SCHEMA.read_text())
@@ -151,6 +151,18 @@ def test_an_absent_or_unavailable_shard_leaves_the_record_incomplete(make):
     first, second, _ = shards_of(make.record(), 3)
     merged = records.merge([first, replace(second, results=(), environment=None, unavailable="no GPU")])
     assert (merged.complete, merged.gap) == (False, "missing shards: 2, 3")
+
+
+def test_shards_may_differ_in_their_device_and_in_libraries_loaded_on_first_use(make):
+    libraries = (Library("openblas", "0.3.31", "numpy"), Library("openblas", "0.3.30", "scipy"))
+    shards = [
+        replace(
+            shard,
+            environment=Environment("3", "linux", libraries[:i], variables={"CUDA_VISIBLE_DEVICES": str(i)}),
+        )
+        for i, shard in enumerate(shards_of(make.record(), 2), 1)
+    ]
+    assert records.merge(shards).environment.libraries == libraries
 
 
 def test_shards_of_different_runs_are_refused(make):
