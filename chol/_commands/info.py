@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 import importlib.metadata
 import json
@@ -70,9 +71,7 @@ def _gather() -> _Report:
         chol=__version__,
         python=f"{platform.python_version()} at {sys.executable}",
         platform=f"{platform.system()} {platform.machine()}",
-        packages={
-            name: each.version for name in names for each in importlib.metadata.distributions(name=name)
-        },
+        packages=dict(_versions(names)),
         blas=tuple(
             _Blas(pool["internal_api"], pool["version"], pool["num_threads"], pool["filepath"])
             for pool in threadpoolctl.threadpool_info()
@@ -85,6 +84,12 @@ def _gather() -> _Report:
         load_error=load_error,
         why_no_gpu=cuda.why_unavailable(),
     )
+
+
+def _versions(names: list[str]) -> Iterator[tuple[str, str]]:
+    for name in names:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            yield name, importlib.metadata.version(name)
 
 
 def _lines(report: _Report) -> Iterator[str]:

@@ -80,12 +80,18 @@ def describe(name: str, path: Path) -> MappedLibrary:
 
 
 def mapped() -> tuple[MappedLibrary, ...]:
-    """The CUDA and BLAS libraries in this process now, by name. Loads none."""
+    """The CUDA and BLAS libraries in this process now, by name. Loads none.
+
+    A second copy of a library is left out when the first serves every request for their SONAME.
+    PyTorch maps such idle copies of its own on import.
+    """
     found = []
     blas = _blas_versions()
-    for path in {*_mapped_files(), *blas}:
+    files = {*_mapped_files(), *blas}
+    for path in files:
         if name := _nvidia_name(path.name):
-            found.append(describe(name, path))
+            if not _is_idle_copy(path, files):
+                found.append(describe(name, path))
         elif match := _BLAS.match(path.name):
             found.append(MappedLibrary(match[1], path, blas.get(path), _distribution(path)))
     return tuple(sorted(found, key=lambda library: (library.name, library.path)))
@@ -99,6 +105,12 @@ def mapped_release() -> str | None:
         return None
     cublas = (each.version for each in libraries if each.name == "cublas" and each.version)
     return pins.toolkit_release(solvers.pop(), *cublas)
+
+
+def _is_idle_copy(path: Path, files: set[Path]) -> bool:
+    soname = re.match(r".*\.so\.\d+", path.name)
+    serving = loaded_as(soname[0]) if soname else None
+    return serving is not None and serving.resolve() in files - {path}
 
 
 def _distribution(path: Path) -> str | None:

@@ -39,7 +39,7 @@ def realign(installation: Installation, requester: Package, provider: Package) -
     if not candidates:
         return installation.command("install", ["--upgrade", provider.name])
     moves = [_moves(installed, parts) for parts in candidates]
-    # What other packages' pins allow comes first; among the requester's own releases, the fewest changes.
+    # The first that other packages' pins allow, if any is.
     best = next((move for move in moves if move and not _objections(installation, move)), moves[0])
     command = installation.command("install", [f"{name}=={version}" for name, version in best.items()])
     if objections := _objections(installation, best):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import csv
 import email.parser
+import errno
 import hashlib
 import io
 import lzma
@@ -23,8 +24,8 @@ from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from chol import atomic
-from chol.errors import InputError
-from chol_wheels import elf
+from chol.errors import InputError, UnavailableError
+from chol_wheels import elf, linker
 
 # NVIDIA's largest wheels unpack to about 1 GiB, at under three times their packed size.
 MAX_BYTES = 16 * 2**30
@@ -38,6 +39,8 @@ SITE = f"{PREFIX}/lib/python3/site-packages"
 _SCHEME = {"purelib": SITE, "platlib": SITE, "scripts": f"{PREFIX}/bin", "data": PREFIX}
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
+# A bad bzip2 stream, an offset before the start of the archive, or a file and a folder of one name.
+_DAMAGE_ERRNOS = (None, errno.EINVAL, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
 _EPOCH = (1980, 1, 1, 0, 0, 0)
 
 
@@ -92,13 +95,22 @@ def installed_path(member: str) -> str:
     return f"{SITE}/{member}"
 
 
+def stays_inside(entry: str, binary: str) -> bool:
+    """Whether a search path entry of an installed binary leads into its environment, wherever that lies."""
+    return linker.is_relocatable(entry) and f"{linker.expand(entry, binary)}/".startswith(f"{PREFIX}/")
+
+
 def unpack(path: Path, folder: Path) -> Wheel:
     """Unpack a Linux or pure wheel into the new folder `folder`, or refuse it with an `InputError`."""
     try:
         return _unpack(path, folder)
+    except UnavailableError:
+        raise
     except _RefusalError as refusal:
         raise InputError(f"{path} {refusal}") from None
-    except (*_ZIP_ERRORS, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+    except (*_ZIP_ERRORS, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in _DAMAGE_ERRNOS:
+            raise
         raise InputError(f"{path} is damaged: {error}. Build or download it again.") from None
 
 

@@ -15,6 +15,11 @@ from chol_wheels.family import Family, shown
 from chol_wheels.findings import Finding, Kind, Severity
 from chol_wheels.linker import Link, Linker, Route
 
+_OTHER_NVIDIA_LIBRARIES = [
+    f"lib{name}[-._]*"
+    for name in ("cudss", "cufile", "cupti", "cusparseLt", "cutensor", "npp*", "nvjpeg", "nvshmem", "nvvm")
+]
+
 
 def check(family: Family, allowed: Collection[str] = ()) -> list[Finding]:
     """Every fault of the family. `allowed` are globs for libraries that something else loads first."""
@@ -88,6 +93,12 @@ def _vendored(family: Family) -> Iterator[Finding]:
             message = f"{shown(path)} is a copy of an NVIDIA library, which can end up loaded beside another."
             fix = f"Leave it out, and run {_repair(family)} on the wheel as built, in place of auditwheel."
             yield Finding(Kind.VENDORED, wheel.name, message, fix)
+        elif pins.matches(posixpath.basename(path), _OTHER_NVIDIA_LIBRARIES) and not wheel.name.startswith(
+            "nvidia-"
+        ):
+            message = f"{shown(path)} is a copy of an NVIDIA library that the pins table does not cover."
+            fix = "If NVIDIA has a wheel of it, require that and leave the copy out with --exclude."
+            yield Finding(Kind.VENDORED, wheel.name, message, fix, Severity.WARNING)
 
 
 def _unmet(family: Family, link: Link, declared: set[nvidia.Part]) -> Finding:
@@ -121,10 +132,12 @@ def _absolute_paths(family: Family) -> Iterator[Finding]:
     for path, binary in family.binaries.items():
         wheel = family.owners[path]
         entries = (*binary.rpath, *binary.runpath, *(name for name in binary.needed if "/" in name))
-        fixed = [entry or "the working directory" for entry in entries if not linker.is_relocatable(entry)]
+        fixed = [
+            entry or "the working directory" for entry in entries if not archive.stays_inside(entry, path)
+        ]
         if fixed and not nvidia.by_distribution(wheel.name):
             message = f"{shown(path)} looks outside the environment, in {', '.join(fixed)}."
-            fix = f"Keep only entries that start with $ORIGIN, as {_repair(family)} does."
+            fix = f"Keep only $ORIGIN entries that stay in the environment, as {_repair(family)} does."
             yield Finding(Kind.ABSOLUTE_PATH, wheel.name, message, fix)
 
 

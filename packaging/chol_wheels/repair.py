@@ -132,8 +132,7 @@ def _relink(member: str, binary: Binary, original: Binary | None, entry: pins.Pi
     # auditwheel drops entries that lead to other wheels, so those are taken from the original.
     before = original or binary
     present = (*before.rpath, *before.runpath, *binary.rpath, *binary.runpath)
-    folders = [linker.expand(each, path) for each in present if linker.is_relocatable(each)]
-    folders = [folder for folder in folders if f"{folder}/".startswith(f"{archive.PREFIX}/")]
+    folders = [linker.expand(each, path) for each in present if archive.stays_inside(each, path)]
     # NVIDIA's folders come first, so that nothing else in the environment can stand in for them.
     ours = [posixpath.join(archive.SITE, component.folder) for component in _components(binary, entry)]
     rpath = tuple(

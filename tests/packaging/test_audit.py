@@ -2,6 +2,7 @@
 
 import platform
 import struct
+import sys
 import zipfile
 
 import pytest
@@ -65,6 +66,7 @@ def test_a_sound_wheel_passes(audit, sound):
         ({"links": ["libcublasLt.so.11"]}, ["unresolved"], "no wheel of CUDA 12 or 13"),
         ({"rpath": f"{RPATH}:/home/ci/build"}, ["absolute-path"], "/home/ci/build"),
         ({"rpath": f"{RPATH}:lib"}, ["absolute-path"], "in lib."),
+        ({"rpath": f"{RPATH}:$ORIGIN/{'../' * 9}usr/lib"}, ["absolute-path"], "../usr/lib"),
         ({"runpath": RPATH}, ["shadowable"], "by RUNPATH"),
         ({"requires": [PIN, "nvidia-cufft-cu12"]}, ["mixed-majors"], "nvidia-cufft-cu12"),
         ({"requires": ["cuda-toolkit[cublas]"]}, ["mixed-majors"], "nvidia-cublas-cu12"),
@@ -88,6 +90,18 @@ def test_a_broken_wheel_fails_for_its_own_reason(audit, fault, kinds, said):
 )
 def test_a_vendored_library_is_found_under_any_name(audit, workshop, member, soname):
     assert audit(files={member: workshop.library(soname)}).kinds() == ["vendored"]
+
+
+def test_a_copy_of_an_nvidia_library_outside_the_table_is_a_warning(audit, workshop):
+    answer = audit(files={"demo.libs/libcufile-0f3a9b1c.so.0": workshop.library("libcufile.so.0")})
+    assert (answer.code, answer.kinds("warning")) == (0, ["vendored"])
+
+
+def test_a_missing_tool_is_not_blamed_on_the_wheel(audit, monkeypatch):
+    monkeypatch.setitem(sys.modules, "elftools", None)
+    answer = audit()
+    assert answer.code == 3
+    assert "needs pyelftools" in answer.err
 
 
 def test_options_say_what_else_is_there(audit):

@@ -204,6 +204,13 @@ def test_a_copy_of_the_same_release_is_no_conflict(load, unpacked, tmp_path):
     assert copy in report["files"]
 
 
+def test_an_idle_second_copy_is_not_taken_for_the_release_in_use(load, unpacked):
+    after = f"import ctypes; ctypes.CDLL('{library(unpacked[OLD_13], 'cusolver')}')"
+    report = load(after=after, CHOL_CUSOLVER=unpacked[NEW_13])
+    assert str(library(unpacked[OLD_13], "cusolver")) in report["files"]
+    assert report["mapped_release"] == NEW_13
+
+
 def test_another_release_loaded_first_is_named_as_the_conflict(load, unpacked, cupy_13):
     error = load(python=cupy_13, before="import cupy", CHOL_CUSOLVER=unpacked[NEW_13])["error"]
     assert f"already loaded {cupy_13.parents[1]}" in error
