@@ -93,6 +93,7 @@ def eventually(condition):
         ("os.fork() or time.sleep(600); os.abort()", Mishap.CRASH, "SIGABRT"),
         ("while True: os.write(1, b'x' * 65536)", Mishap.ERROR, "16 MiB of output"),
         ("return None", Mishap.ERROR, "NoneType, not an array"),
+        ("return a, 0, 0", Mishap.ERROR, "tuple, not an array"),
         ("return 'text'", Mishap.ERROR, "str, not an array"),
         (
             "state['poisoned'] = True; raise RuntimeError('bad launch')",
@@ -283,6 +284,11 @@ def test_the_environment_is_the_workers_own_and_holds_no_absolute_path(misbehavi
 )
 def test_only_absolute_paths_are_shortened(text, cleaned):
     assert without_absolute_paths(text) == cleaned
+
+
+def test_a_space_in_the_home_folder_leaves_none_of_it_behind(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/first last")
+    assert without_absolute_paths("cannot open /home/first last/lib/x.so: gone") == "cannot open x.so: gone"
 
 
 def bare_environment(folder):

@@ -55,6 +55,6 @@ def _open(target: Target) -> Adapter:
 def _refusal(error: Exception) -> Refusal:
     if isinstance(error, CholError):
         return Refusal(str(error), isinstance(error, InputError))
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename[0] != "<"]
-    where = "" if isinstance(error, SyntaxError) else f" ({frames[-1].filename}, line {frames[-1].lineno})"
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    where = "" if last.filename.startswith("<") else f" ({last.filename}, line {last.lineno})"
     return Refusal(f"{type(error).__name__}: {error}{where}", bad_input=False)

@@ -52,7 +52,9 @@ def adapt(target: Target) -> Adapter:
     try:
         function = operator.attrgetter(name)(module)
     except AttributeError:
-        raise InputError(f"{source} has no function {name!r}. Check the name after the colon.") from None
+        raise InputError(
+            f"{Path(source).name} has no function {name!r}. Check the name after the colon."
+        ) from None
     try:
         inspect.signature(function).bind("a", "upper")
     except TypeError as error:
