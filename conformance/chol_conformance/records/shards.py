@@ -9,8 +9,6 @@ from itertools import combinations
 from chol.errors import InputError
 from chol_conformance.records.record import Environment, Record
 
-_PER_SHARD = ("CUDA_VISIBLE_DEVICES",)  # a host with several GPUs gives each shard one
-
 
 def merge(shards: Sequence[Record]) -> Record:
     """The record that one whole run would have written.
@@ -79,8 +77,7 @@ def _facts(shard: Record) -> dict[str, object]:
         "number of shards": _position(shard)[1],
     }
     if environment := shard.environment:
-        variables = {name: value for name, value in environment.variables.items() if name not in _PER_SHARD}
-        facts |= {"GPU": environment.gpu, "environment variables": variables}
+        facts |= {"GPU": environment.gpu, "environment variables": environment.variables}
         for library in environment.libraries:  # NumPy and SciPy each bring an OpenBLAS
             origin = f" in {library.distribution}" if library.distribution else ""
             facts[f"{library.name} version{origin}"] = library.version

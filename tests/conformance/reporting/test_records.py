@@ -153,12 +153,12 @@ def test_an_absent_or_unavailable_shard_leaves_the_record_incomplete(make):
     assert (merged.complete, merged.gap) == (False, "missing shards: 2, 3")
 
 
-def test_shards_may_differ_in_their_device_and_in_libraries_loaded_on_first_use(make):
+def test_shards_may_differ_in_libraries_loaded_on_first_use(make):
     libraries = (Library("openblas", "0.3.31", "numpy"), Library("openblas", "0.3.30", "scipy"))
     shards = [
         replace(
             shard,
-            environment=Environment("3", "linux", libraries[:i], variables={"CUDA_VISIBLE_DEVICES": str(i)}),
+            environment=Environment("3", "linux", libraries[:i]),
         )
         for i, shard in enumerate(shards_of(make.record(), 2), 1)
     ]
