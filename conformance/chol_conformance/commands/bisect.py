@@ -59,7 +59,7 @@ def execute(args: argparse.Namespace) -> int:
     installer = Installer(args.wheelhouse)
     rows = _cuda_rows(args) if args.subject.lower() == "cuda" else _package_rows(args, installer)
     plan = options.plan_from(args, default_targets(rows))
-    folder = Folder(args.output, options.request(args) + "bisect")
+    folder = Folder(args.output, options.request(args, plan) + "bisect")
     folder.clear()
     console = Console()
     say(console, f"{len(rows)} releases, from {rows[0].label} to {rows[-1].label}.")
@@ -120,7 +120,10 @@ class _Search:
     def first_testable(self, positions: Iterable[int]) -> int:
         for position in filter(self.test, positions):
             return position
-        raise UnavailableError("fewer than two of the releases can be tested, for the reasons above.")
+        raise UnavailableError(
+            "fewer than two of the releases can be tested, for the reasons above. If a package needs "
+            "an extra, name it, as in 'mlx[cpu]'; if it needs other packages, add them with --also."
+        )
 
     def changes(self, before: int, after: int) -> set[tuple[str, str]]:
         """The targets and case ids whose results differ."""

@@ -16,7 +16,7 @@ from chol_conformance import comparison, reports
 from chol_conformance.commands import axes, options
 from chol_conformance.environments.installer import Installer
 from chol_conformance.environments.rows import RowResults, cross, default_targets, run_row
-from chol_conformance.records import Record
+from chol_conformance.records import Record, file_name
 from chol_conformance.run.folder import Folder
 from chol_conformance.run.verdict import exit_code, tally
 from chol_conformance.run.watch import say
@@ -43,7 +43,7 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("name an environment or more with --cuda, --cusolver, --with or --python.")
     rows = cross(axes.cudas(args), axes.pythons(args))
     plan = options.plan_from(args, default_targets(rows))
-    request = options.request(args)
+    request = options.request(args, plan)
     summary = Folder(args.output, request, ("summary", plan.shard))
     summary.clear()
 
@@ -54,6 +54,13 @@ def execute(args: argparse.Namespace) -> int:
         results = run_row(row, plan, Installer(args.wheelhouse), folder, reuse=not args.fresh)
         _announce(row.label, results, console)
         records += results.records
+    others = {name for name in summary.all_claimed() if name.endswith(".json")} - set(map(file_name, records))
+    if others:
+        say(
+            console,
+            f"Kept from earlier runs, and left out of this report: {', '.join(sorted(others))}",
+            "dim",
+        )
     return _conclude(records, summary, args, console)
 
 

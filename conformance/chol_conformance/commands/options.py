@@ -117,12 +117,12 @@ def selection_words(args: argparse.Namespace) -> list[str]:
     return words + ["--no-known-faults"] * args.no_known_faults
 
 
-def request(args: argparse.Namespace) -> str:
+def request(args: argparse.Namespace, plan: Plan) -> str:
     """A fingerprint of all that bears on the results, but for the environment and which shard it is."""
-    sources = [Path(name.rpartition(":")[0]) for name in args.target if ".py:" in name]
+    sources = [path for target in args.target for path in _sources(target)]
     files = fingerprint.of_files(*sources, *args.matrix, *filter(None, [args.expectations]))
     shards = args.shard and args.shard[1]
-    return fingerprint.digest(args.target, selection_words(args), shards, files, fingerprint.of_harness())
+    return fingerprint.digest(plan.targets, selection_words(args), shards, files, fingerprint.of_harness())
 
 
 def junit_name(shard: tuple[int, int] | None) -> str:
@@ -135,6 +135,16 @@ def interpreter(text: str) -> Path:
     if found := next(filter(None, map(shutil.which, [*candidates, text])), None):
         return Path(found).absolute()  # resolving the link would leave the virtual environment
     raise argparse.ArgumentTypeError(f"{text!r} is neither a Python executable nor a virtual environment")
+
+
+def _sources(target: str) -> list[Path]:
+    """Where a user's function may lie, if it is not installed."""
+    source = target.rpartition(":")[0]
+    if source.endswith(".py"):
+        return [Path(source).expanduser()]
+    top = source.partition(".")[0]
+    folders = [".", *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+    return [Path(folder, name) for folder in folders for name in (top, f"{top}.py") if top]
 
 
 def _expectations(args: argparse.Namespace) -> tuple[expectations.Expectation, ...]:

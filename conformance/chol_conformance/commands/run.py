@@ -45,7 +45,7 @@ def execute(args: argparse.Namespace) -> int:
         return ExitCode.OK
 
     run = Run(plan, Setting(args.python, label=args.label))
-    request = fingerprint.digest(options.request(args), run.setting, _library_choice())
+    request = fingerprint.digest(options.request(args, plan), run.setting, _library_choice())
     folder = Folder(args.output, request, plan.shard)
     folder.clear()
     console = Console()

@@ -18,10 +18,12 @@ from chol_conformance.run import fingerprint
 
 # Where an interpreter's packages are: in the site folders, or in the source trees of editable installs.
 _WHERE = """
-import importlib.metadata, json, sys, urllib.parse, urllib.request
+import sys
+sys.path = [entry for entry in sys.path if entry]
+import importlib.metadata, json, urllib.parse, urllib.request
 origins = [json.loads(d.read_text("direct_url.json") or "{}") for d in importlib.metadata.distributions()]
 trees = [o["url"] for o in origins if o.get("dir_info", {}).get("editable")]
-print(json.dumps([sys.path[1:], [urllib.request.url2pathname(urllib.parse.urlsplit(t).path) for t in trees]]))
+print(json.dumps([sys.path, [urllib.request.url2pathname(urllib.parse.urlsplit(t).path) for t in trees]]))
 """
 
 

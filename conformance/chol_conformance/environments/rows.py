@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from chol import __version__
+from chol.cuda import devices
 from chol.cuda.search import VARIABLE
 from chol.errors import InputError, UnavailableError
 from chol_conformance import records, targets
@@ -70,14 +71,16 @@ def run_row(
     row: Row, plan: Plan, installer: Installer, folder: Folder | None = None, *, reuse: bool = True
 ) -> RowResults:
     """Whatever goes wrong with the row's environment ends up in its records."""
+    if not devices() and all(targets.resolve(spec).device is targets.Device.CUDA for spec in plan.targets):
+        # Said before gigabytes are downloaded for nothing.
+        return _failed(row, plan, dict.fromkeys(plan.targets, "no CUDA GPU was found"), folder)
     try:
         with waiting(f"Preparing {row.label}"):
             place = row.cuda.provide(installer) if row.cuda else None
             python = row.python.provide(installer) if row.python else None
             files = libraries.files_at(place).values() if place else ()
-            state = fingerprint.digest(
-                fingerprint.of_files(*files), pythons.state_of(python or Path(sys.executable))
-            )
+            packages = pythons.state_of(python or Path(sys.executable))
+            state = fingerprint.digest(fingerprint.of_files(*files), packages, devices())
     except UnavailableError as error:
         return _failed(row, plan, dict.fromkeys(plan.targets, without_absolute_paths(str(error))), folder)
     if folder and reuse and (earlier := _earlier(folder, state)):

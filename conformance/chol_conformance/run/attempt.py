@@ -42,9 +42,10 @@ class Examiner:
         self._matrices = matrices or {}
         self._last: tuple[Contract, Attempt] | None = None
 
-    def result(self, worker: Worker, repeat: int = 1) -> Result:
-        """Like `examine`, but makes no input for a case that the contract rules out."""
-        if reason := why_unsupported(self._case, worker.contract):
+    def result(self, worker: Worker, suite: str, repeat: int = 1) -> Result:
+        """Like `examine`, but makes no input for a case that the target does not take in this suite."""
+        reason = why_unsupported(self._case, worker.contract)
+        if reason := reason or (worker.target.why_not_quick(self._case) if suite == "quick" else None):
             return Result(self._case, truth_of(self._case), Status.UNSUPPORTED, detail=reason)
         return self.examine(worker, repeat).result
 

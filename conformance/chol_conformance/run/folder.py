@@ -67,6 +67,11 @@ class Folder:
         same = (earlier.request, earlier.finished_in) == (self._ledger.request, environment)
         return [self.path / name for name in earlier.files] if same else []
 
+    def all_claimed(self) -> set[str]:
+        """The names of the files here that any part has written."""
+        claimed = {name for path in self.path.glob(f"{_PREFIX}*") for name in _read(path).files}
+        return {name for name in claimed if (self.path / name).exists()}
+
     def _write(self) -> None:
         with replacing(self._ledger_path) as file:
             file.write(json.dumps(asdict(self._ledger)).encode())

@@ -63,7 +63,7 @@ def drive(plan: Plan, setting: Setting) -> Iterator[Event]:
         for case in plan.cases if workers else ():
             examiner = Examiner(case, plan.matrices)
             for name, worker in workers.items():
-                yield name, examiner.result(worker, plan.repeat)
+                yield name, examiner.result(worker, plan.suite, plan.repeat)
         for name, worker in workers.items():
             try:
                 yield name, worker.environment()  # frameworks map some libraries only when they need them

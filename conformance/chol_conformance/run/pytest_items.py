@@ -36,7 +36,8 @@ class Suite:
         try:
             with chdir(self.folder):
                 self.targets = [targets.resolve(name) for name in dict.fromkeys(names)]
-            self.cases = cases.suite(setting("chol_suite")[0] or "quick")
+            self.name: str = setting("chol_suite")[0] or "quick"
+            self.cases = cases.suite(self.name)
             self.expectations = expectations.read(folder / file) if file else ()
             self.timeout = float(setting("chol_timeout")[0] or DEFAULT_TIMEOUT)
         except (CholError, ValueError) as error:
@@ -85,7 +86,7 @@ class TargetTests(pytest.Collector):
 
     def judge(self, case: Case) -> Result:
         with self.suite.blas.limit(limits=1):
-            return Examiner(case).result(self.worker)
+            return Examiner(case).result(self.worker, self.suite.name)
 
     def applicable(
         self, entries: tuple[expectations.Expectation, ...], case: Case

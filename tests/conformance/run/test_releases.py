@@ -52,7 +52,19 @@ def test_matrix_reports_a_regression_and_a_second_run_resumes(project, toy):
     next((project.path / "chol-results").glob("*toy-1.4*.json")).write_text("{ damaged")
     old, new = project.run(*arguments, expect=1).splitlines()[:2]
     assert ("earlier run" in old, "earlier run" in new) == (True, False)
-    assert "earlier run" not in project.run(*arguments, "--repeat", "2", expect=1)
+    assert "left out of this report: toy-factor" in project.run("matrix", "--with", "toy==1.3", *toy)
+
+
+def test_a_row_runs_again_when_the_function_has_changed(project):
+    arguments = ["matrix", "--python", sys.executable, "--target", "solver:right", *project.few]
+    project.run(*arguments)
+    (project.path / "solver.py").write_text(WRONG.replace("factor", "right"))
+    project.run(*arguments, expect=1)
+
+
+def test_with_no_gpu_no_cuda_release_is_downloaded(project):
+    assert "no CUDA GPU" in project.run("matrix", "--cuda", "12.6.3", *project.few, expect=3)
+    assert not (project.path / "environments").exists()
 
 
 def test_a_release_that_will_not_install_or_load_is_a_row_and_the_others_go_on(project, toy):

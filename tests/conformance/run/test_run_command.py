@@ -1,9 +1,11 @@
+import itertools
 import os
 import shlex
 import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,7 +16,8 @@ from chol_conformance import cases
 from chol_conformance.__main__ import main
 from chol_conformance.cases.case import Case
 from chol_conformance.records import Status
-from chol_conformance.run import run_cases
+from chol_conformance.run import Plan, run_cases
+from chol_conformance.run.division import divide
 from chol_conformance.run.selection import select
 
 
@@ -185,3 +188,20 @@ def test_run_cases_gives_a_record_or_says_why_not(project):
     (project.path / "broken.py").write_text("import no_such_library")
     with pytest.raises(UnavailableError, match="no_such_library"):
         run_cases(f"{project.path}/broken.py:f", [Case("wishart", 5)])
+
+
+@pytest.mark.parametrize("jobs", [1, 2, 16])
+def test_lanes_take_every_case_to_every_target_once(jobs):
+    names = ("chol", "chol-lapack", "numpy", "jax", "chol-cuda", "chol-cuda-fused", "cusolver-xpotrf")
+    parts = divide(Plan(names, cases.suite("quick"), jobs=jobs))
+    pairs = Counter((name, case) for part in parts for name in part.targets for case in part.cases)
+    assert pairs == Counter(itertools.product(names, cases.suite("quick")))
+    assert jobs <= len(parts) <= max(jobs, len(names))
+
+
+def test_the_record_is_the_same_however_many_lanes_made_it(project):
+    for jobs in (1, 2):
+        project.run("run", "--target", "numpy", "-k", "/n[1-5]/", "--jobs", jobs, "-o", jobs)
+    (record,) = project.records("1")
+    assert len(divide(Plan(("numpy",), tuple(result.case for result in record.results), jobs=2))) == 2
+    assert project.records("2") == [record]
