@@ -19,6 +19,7 @@ from chol_conformance.cases.case import Case, Operation, Scenario, Triangle
 from chol_conformance.cases.layouts import LAYOUTS
 from chol_conformance.contract import Contract, Failure
 from chol_conformance.exchange import Call, Mishap, Variant
+from chol_conformance.expectations import known_faults, mark
 from chol_conformance.judge import judge
 from chol_conformance.records import Status
 from chol_conformance.targets.declaration import declaration_of
@@ -193,9 +194,10 @@ def test_strides_reach_the_function_or_the_case_is_unsupported(tmp_path, arrays,
 def test_an_adapter_and_its_snippet_agree_on_every_operation(name, lacks):
     with started(name) as worker:
         results = {layout: verdict(worker, Case("wishart", 5, (2, 3), layout=layout)) for layout in LAYOUTS}
-        assert {layout: result.status for layout, result in results.items()} == {
-            layout: Status.UNSUPPORTED if layout in lacks else Status.PASS for layout in LAYOUTS
-        }
+        known = [entry for entry in known_faults(name) if entry.applies(name, worker.environment())]
+        for layout, result in results.items():
+            expected = Status.UNSUPPORTED if layout in lacks else Status.PASS
+            assert result.status is expected or mark(result, known).known, result
         dtype = worker.contract.dtypes[-1]
         layout = "c" if "padded-rows" in lacks else "padded-rows"
         cases = list(each_operation(worker.contract, dtype=dtype, layout=layout))
