@@ -85,7 +85,8 @@ class Stage:
         return reply
 
     def _fetch(self, array: Native, what: str) -> Pending:
-        pending = None if array is None or isinstance(array, tuple) else self._adapter.arrays.fetch(array)
+        unusable = array is None or (what == "result" and isinstance(array, tuple))
+        pending = None if unusable else self._adapter.arrays.fetch(array)
 
         def numbers() -> Array:
             host = pending() if pending else None
