@@ -22,8 +22,8 @@ from chol_conformance.contract import Contract, NonFinite, Reads
 from chol_conformance.exchange import Variant
 
 # Stored records are compared by case id and input digest. Changing either means recording the baselines anew.
-IDS = {"quick": "31f0ea4e1afbeb95", "full": "2a935b89f6e4be86", "huge": "90855072944db5c2"}
-INPUTS = "9f9397c89979ad29"
+IDS = {"quick": "8fe524d8eea9af83", "full": "493c3af1d67208c7", "huge": "90855072944db5c2"}
+INPUTS = "a363dfa12ca39922"
 
 DIGEST_INPUTS = """
 import hashlib

@@ -159,6 +159,7 @@ def failure(_):
         ("nan-pivot@2", {"non_finite": NonFinite.UNDEFINED}, silent, []),
         ("inf-pivot@2", {}, silent, []),
         ("inf-pivot@2", {}, failure, []),
+        ("inf-pivot@2", {}, lambda a: silent(np.minimum(a, 1e9)), ["missed-failure"]),
         ("inf-pivot@2", {"non_finite": NonFinite.FAILS}, silent, ["missed-failure"]),
         ("semidefinite@2", {}, failure, []),
         ("semidefinite@2", {}, lambda a: {"output": np.tril(a * np.nan)}, ["non-finite", "neighbours"]),

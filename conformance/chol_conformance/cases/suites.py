@@ -84,7 +84,7 @@ def _shapes_and_layouts() -> Iterator[Case]:
     yield from _block("n dtype triangle batch", n=SMALL + MEDIUM, batch=((), (3,)))
     yield from _block("n dtype triangle batch", n=_around(128), batch=FEW)
     yield from _block("n dtype triangle", "n batch", "dtype triangle batch", n=_around(256), batch=((), (1,)))
-    yield from _block("dtype triangle", n=(257,), batch=((2,),))
+    yield from _block("dtype triangle", "n triangle", n=_around(256), batch=((2,),))
     yield from _block("layout dtype triangle batch", "n layout triangle", "n batch dtype", "n batch triangle",
                       n=SMALL[1:], batch=BATCHES[:4], layout=STRIDED)
     yield from _block("layout dtype triangle", "n layout", "layout batch", "n batch",
@@ -97,12 +97,13 @@ def _shapes_and_layouts() -> Iterator[Case]:
     yield from _block("n dtype", "dtype triangle batch", "layout triangle",
                       n=(1, 2, 3, 4, 5, 8), batch=((257,), (20, 15), (1031,)), layout=EVERY)
     yield from _block("n triangle", "dtype triangle", n=(9, 16, 17, 32, 33), batch=((130,),))
-    yield from _block("triangle", n=(65,), batch=((33,),))
+    yield from _block("n", "triangle", n=(64, 65), batch=((101,),), dtype=("float32",))
     yield from _block("triangle", n=(2,), batch=((4099,),))
-    yield from _block("n dtype", "n triangle", "batch triangle",
+    yield from _block("n dtype", "n triangle", "batch",
                       n=(4, 16), batch=((4,), (7,), (8,), (16,), (17,), (33,), (64,)))
     yield from _block("batch dtype triangle", n=(0,), batch=((), (3,), (0,)))
-    yield from _block("batch dtype triangle", "n batch", n=(1, 4, 65), batch=((0,), (2, 0), (0, 3)))
+    yield from _block("dtype triangle", "batch triangle", "n batch",
+                      n=(1, 4, 65), batch=((0,), (2, 0), (0, 3)))
 
 
 def _must_factor() -> Iterator[Case]:
@@ -112,7 +113,6 @@ def _must_factor() -> Iterator[Case]:
     yield from _block("family triangle", "family batch", family=others, n=(129,), batch=FEW)
     yield from _block("family triangle", family=("gaussian-kernel", "condition-max"),
                       n=(256,), batch=((),), dtype=("float32",))
-    yield from _block("layout", family=("diagonal",), n=(3, 8), batch=BATCHES, layout=STRIDED)
 
 
 def _must_fail() -> Iterator[Case]:
@@ -133,6 +133,8 @@ def _must_fail() -> Iterator[Case]:
                       family=MAIN_DEFECTS, defect=_last(256, 257), batch=((),))
     yield from _block("layout triangle dtype", "layout family", "layout batch",
                       family=MAIN_DEFECTS, defect=small[2:], batch=BATCHES[:4], layout=STRIDED)
+    yield from _block("layout triangle",
+                      family=MAIN_DEFECTS, defect=[(65, 33), (65, 65)], batch=(*FEW, (1, 2)), layout=STRIDED)
     yield from _block("family triangle", "family dtype", "defect batch",
                       family=MAIN_DEFECTS, defect=[(2, 2), (4, 3), (8, 8)], batch=((300,), (1031,)))
     yield from _block("dtype triangle batch", "n triangle",
@@ -190,6 +192,7 @@ def _beyond_quick() -> Iterator[Case]:
     yield from _block("n triangle", "dtype triangle", n=(64, 65, 128, 129), batch=((130,),))
     yield from _block("family n dtype", "family n triangle",
                       family=GOOD, n=(5, 9, 31, 63, 128, 257), batch=FEW)
+    yield from _block("family layout", family=GOOD, n=(3, 8), batch=BATCHES, layout=STRIDED)
     yield from _block("family", "dtype", family=GOOD, n=(512,), batch=((),))
     yield from _block("family defect triangle", "defect dtype", "defect triangle batch", batch=((), (3,)),
                       family=BAD + DOUBTFUL, defect=_last(*SMALL, *MEDIUM, *_around(128)) + _inside(140))

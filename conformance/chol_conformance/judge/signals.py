@@ -20,14 +20,16 @@ class Demands:
     earliest: Array  # it may fail from this pivot on; 0 if it must factor
     latest: Array  # it must have failed by this pivot; 0 if it need not
     free: Array  # the contract promises nothing for it
+    infinite: Array  # it is free only because Inf may pass, so its factor cannot be finite
     may_refuse: bool  # any exception is an answer
 
 
 def demands_of(trial: Trial, contract: Contract) -> Demands:
     earliest = trial.pivots
     latest = earliest * (trial.truth is Truth.FAILS)
+    infinite = np.zeros(len(earliest), bool)
     if trial.truth is Truth.FACTORS:
-        return Demands(earliest, latest, earliest > 0, may_refuse=False)
+        return Demands(earliest, latest, infinite, infinite, may_refuse=False)
     a = trial.members()
     free = (earliest > 0) & (contract.failure is Failure.UNDEFINED)
     may_refuse = contract.failure is Failure.UNDEFINED
@@ -39,9 +41,10 @@ def demands_of(trial: Trial, contract: Contract) -> Demands:
         if contract.non_finite is NonFinite.UNDEFINED:
             free |= tainted
         elif contract.non_finite is NonFinite.NAN_FAILS:
-            free |= np.isinf(a).any(axis=(1, 2))
+            infinite = np.isinf(a).any(axis=(1, 2)) & ~free
+            free |= infinite
         may_refuse |= contract.non_finite is NonFinite.REJECTS or bool(free.any())
-    return Demands(earliest, np.where(free, 0, latest), free, may_refuse)
+    return Demands(earliest, np.where(free, 0, latest), free, infinite, may_refuse)
 
 
 def check_raised(found: Examination, raised: Raised, demands: Demands, contract: Contract) -> None:
@@ -83,8 +86,10 @@ def check_signals(found: Examination, factor: Array, demands: Demands, contract:
         failed = np.tril(np.isnan(factor)).any(axis=(1, 2))
     else:
         failed = np.zeros(len(earliest), bool) if info is None else info != 0
-    failed &= ~demands.free
     missed = ~failed & (latest > 0)
+    if demands.infinite.any():
+        missed |= ~failed & demands.infinite & np.isfinite(np.tril(factor)).all(axis=(1, 2))
+    failed &= ~demands.free
     found.rows = np.where(failed | missed | demands.free, 0, n)
 
     def said(m: int) -> str:

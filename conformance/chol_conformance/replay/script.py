@@ -165,16 +165,13 @@ def _array(operand: Operand) -> str:
         return f"np.array(\n    {text},\n    {dtype},\n)" if "\n" in text else f"np.array({text}, {dtype})"
     packed = base64.b85encode(lzma.compress(values.tobytes())).decode()
     lines = "\n".join(f'    "{packed[i : i + 100]}"' for i in range(0, len(packed), 100))
-    return f"np.frombuffer(lzma.decompress(base64.b85decode(\n{lines}\n)), {dtype}).reshape({values.shape}).copy()"
+    raw = f"lzma.decompress(base64.b85decode(\n{lines}\n))"
+    return f"np.frombuffer({raw}, {dtype}).reshape({values.shape}).copy()"
 
 
 def _number(value: Any) -> str:
     if not np.iscomplexobj(value):
-        return (
-            str(value)
-            if math.isfinite(value)
-            else str(value).replace("nan", "np.nan").replace("inf", "np.inf")
-        )
+        return str(value).replace("nan", "np.nan").replace("inf", "np.inf")
     if np.isfinite(value):
         return f"{value.real!s}{'-' if np.signbit(value.imag) else '+'}{abs(value.imag)!s}j"
     return f"complex({_number(value.real)}, {_number(value.imag)})"
