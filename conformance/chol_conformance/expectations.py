@@ -33,7 +33,7 @@ from chol.atomic import replacing
 from chol.errors import InputError
 from chol.text import printable
 from chol_conformance.records.record import Environment, Known, Record, Result, Status
-from chol_conformance.targets import KNOWN_FAULTS
+from chol_conformance.targets import KNOWN_FAULTS, catalog
 
 FORMAT = 1
 _LISTS = ("target", "case", "check")
@@ -123,6 +123,9 @@ def review(
         if not any(map(entry.names_case, every_id)):
             yield f"Stale expectation: {name} matches no case."
             continue
+        names = [*(target.name for target in catalog()), *(record.target for record in records)]
+        if not any(map(entry.names_target, names)) and not any(":" in each for each in entry.target):
+            yield f"Stale expectation: {name} matches no target."
         for record in records:
             if record.environment is None or not entry.names_target(record.target):
                 continue

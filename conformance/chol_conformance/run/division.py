@@ -23,8 +23,10 @@ def divide(plan: Plan) -> list[Plan]:
     spare = max(plan.jobs - len(groups), 0)
     parts = []
     for group in groups:
-        count = min(_useful_lanes(resolve(group[0])), 1 + spare, max(len(plan.cases) // _CASES_PER_WORKER, 1))
-        spare -= count - 1
+        outlasts_the_rest = len(group) > max(len(plan.targets) / plan.jobs, 1)
+        most = min(_useful_lanes(resolve(group[0])), max(len(plan.cases) // _CASES_PER_WORKER, 1))
+        count = min(1 + max(spare, outlasts_the_rest), most)
+        spare = max(spare - (count - 1), 0)
         parts += _by_size(replace(plan, targets=group), count)
     return parts
 

@@ -48,9 +48,11 @@ def test_no_shipped_fault_is_granted_to_chol_or_a_users_function(monkeypatch):
 
 def test_review_names_stale_entries_and_unexpected_passes_but_not_cases_that_did_not_run():
     entries = [Expectation((pattern,), "why") for pattern in ("*/n2/*", "*/n3/*", "*/n4/*", "typo")]
+    entries += [Expectation(("*",), "why", target=(name,)) for name in ("troch", "torch", "other.py:f")]
     every_id = [Case("wishart", n).id for n in (2, 3, 4)]
     lines = expectations.review(entries, [record("mine", result(2, "accuracy"), result(3))], every_id)
-    passed, stale = lines
+    passed, stale, misspelt = lines
+    assert misspelt == "Stale expectation: entry 5 (why) matches no target."
     assert passed.startswith("Unexpected pass: mine passed 1 of the 1 cases of entry 2")
     assert stale.startswith("Stale expectation: entry 4")
 
