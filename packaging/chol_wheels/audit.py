@@ -111,6 +111,7 @@ def _unmet(family: Family, link: Link, declared: set[nvidia.Part]) -> Finding:
         entry = linker.relative_entry(folders[0], link.requester)
         message = f"{need}, which will be in {shown(folders[0])}, but no search path leads there."
         fix = f"Add {entry} to its RPATH" + (f", as {_repair(family)} does." if parts else ".")
+        fix += f" If your code preloads it, pass --allow {link.name}."
         return Finding(Kind.UNRESOLVED, package, message, fix)
     if parts:
         pin = " and ".join(pins.for_major(parts[0].major).requirements([parts[0].name]))

@@ -128,6 +128,10 @@ class Linker:
             if link.path and nvidia.component_name(link.name):
                 requester = self._binary(link.requester)
                 absent = _taken_from(link.name, requester) - self._binary(link.path).symbols.exported
+                # A symbol with no version may come from any library that is loaded with the requester.
+                if unversioned := {name for name in absent if not requester.symbols.undefined[name]}:
+                    for path in {each.path for each in self.load(link.requester) if each.path}:
+                        absent -= unversioned & self._binary(path).symbols.exported
                 if absent:
                     gaps[Gap(link.requester, link.path, tuple(sorted(absent)))] = None
         return list(gaps)
@@ -161,8 +165,6 @@ def _taken_from(soname: str, requester: Binary) -> set[str]:
     prefixes = sorted(((short_name(name).lower(), name) for name in requester.needed), reverse=True)
 
     def by_prefix(symbol: str) -> str | None:
-        if requester.soname and nvidia.component_name(requester.soname) == nvidia.component_name(soname):
-            return None  # the libraries of one component share a prefix
         return next((name for prefix, name in prefixes if symbol.lower().startswith(prefix)), None)
 
     undefined = requester.symbols.undefined

@@ -59,13 +59,13 @@ def test_a_symbol_newer_than_the_floor_raises_the_floor(chol_wheels, workshop):
 
 
 def test_a_symbol_with_no_version_is_checked_too(chol_wheels, workshop):
-    calls = ["ncclAllGather", "ncclNoSuchFunction", "PyLong_FromLong"]
+    own = workshop.library("libown.so", defines=["ncclWrapperOfOurs"])
+    calls = ["ncclAllGather", "ncclNoSuchFunction", "ncclWrapperOfOurs", "PyLong_FromLong"]
     core = workshop.library(
-        "core.so", links=["libnccl.so.2"], calls=calls, rpath="$ORIGIN/../nvidia/nccl/lib"
+        "core.so", links=["libnccl.so.2", own], calls=calls, rpath="$ORIGIN:$ORIGIN/../nvidia/nccl/lib"
     )
-    answer = chol_wheels(
-        "audit", workshop.wheel({"demo/core.so": core}, requires=["nvidia-nccl-cu13"]), "--range", "--json"
-    )
+    wheel = workshop.wheel({"demo/core.so": core, "demo/libown.so": own}, requires=["nvidia-nccl-cu13"])
+    answer = chol_wheels("audit", wheel, "--range", "--json")
     assert {tuple(each["symbols"]) for each in answer.json["findings"]} == {("ncclNoSuchFunction",)}
     assert answer.json["proposal"] is None
 
