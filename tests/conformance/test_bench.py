@@ -35,6 +35,14 @@ def crashes_at_3(a, upper):
     if a.shape[-1] == 3:
         os.abort()
     return np.linalg.cholesky(a, upper=upper)
+
+def poisons_at_3(a, upper):
+    def refuse(*_):
+        raise RuntimeError("an illegal memory access was encountered")
+    if a.shape[-1] == 3:
+        from chol_conformance.targets.libraries.numpy import NumpyArrays
+        NumpyArrays.upload = refuse
+    return np.linalg.cholesky(a, upper=upper)
 """
 
 
@@ -69,6 +77,17 @@ def test_the_closed_forms_agree_with_numpy_and_expose_a_wrong_entry(batch, n, dt
     for wrong in (np.nan, result.flat[-1] + 0.001):
         result.flat[-1] = wrong
         assert not bench.agrees(result, answer)
+
+
+@pytest.mark.parametrize("operation", [Operation.FACTOR, Operation.INVERSE])
+def test_a_large_result_needs_its_small_entries(operation):
+    workload = Workload(1, 2500, operation=operation)
+    bench = Workbench(NumpyArrays(), workload)
+    _, answer = problem(workload)
+    (result,) = bench.build(answer, 1)
+    assert bench.agrees(result, answer)
+    result[-1, 0] = 0
+    assert not bench.agrees(result, answer)
 
 
 def test_a_sample_includes_the_wait_and_takes_the_inputs_in_turn():
@@ -170,6 +189,12 @@ def test_a_wrong_result_or_a_crash_is_a_finding_and_gets_no_time(bench, tmp_path
     assert "own.py:crashes_at_3 FAILED on 9 x 3 (factor, float32, lower): crash" in done.stdout
     (record,) = records.read_all([tmp_path / "chol-bench"])
     assert [timing.n for timing in record.timings] == [4]
+
+
+def test_a_poisoned_process_costs_only_its_own_shape(bench, tmp_path):
+    assert bench("--target own.py:poisons_at_3 --batch 9 --n 2 --n 3 --n 4").returncode == 1
+    (record,) = records.read_all([tmp_path / "chol-bench"])
+    assert ([timing.n for timing in record.timings], record.complete) == ([2, 4], True)
 
 
 @pytest.mark.parametrize(

@@ -90,8 +90,10 @@ class Workbench:
         shape = (*parts[0].shape[:-2], len(answer.left), len(answer.right))
         if tuple(result.shape) != shape or result.dtype != parts[0].dtype:
             return False
-        tolerance = 2 * (self._workload.n + 32) * np.finfo(self._workload.dtype).eps * answer.scale.max()
-        return bool(self._arrays.download(self._agrees(result, float(tolerance), *parts)))
+        # Entries off the diagonal shrink as 1 / n, so one tolerance for all would pass a diagonal matrix.
+        floor = answer.scale.max() * np.abs(answer.left).max() * np.abs(answer.right).max()
+        relative = 2 * (self._workload.n + 32) * np.finfo(self._workload.dtype).eps
+        return bool(self._arrays.download(self._agrees(result, float(relative), float(floor), *parts)))
 
     def _upload(self, form: Form) -> list[Native]:
         scale = form.scale.reshape(-1, 1, 1) if len(form.scale) > 1 else form.scale.reshape(1, 1)
@@ -107,6 +109,6 @@ def _dense(*parts: Native) -> Native:
     return scale * (left * right * (row_ranks >= column_ranks) + diagonal * (rows == columns))
 
 
-def _agrees(result: Native, tolerance: float, *parts: Native) -> Native:
-    row_ranks, column_ranks = parts[-2:]
-    return ((abs(result - _dense(*parts)) <= tolerance) | (row_ranks < column_ranks)).all()
+def _agrees(result: Native, relative: float, floor: float, *parts: Native) -> Native:
+    exact, (row_ranks, column_ranks) = _dense(*parts), parts[-2:]
+    return ((abs(result - exact) <= relative * (abs(exact) + floor)) | (row_ranks < column_ranks)).all()

@@ -23,11 +23,12 @@ from chol_conformance.records import Environment, Record, Timing
 from chol_conformance.run.plan import usable_cores
 from chol_conformance.targets import Device, Target
 from chol_conformance.worker import RequestError, Worker
+from chol_conformance.worker.scenarios import is_healthy
 
 _TOO_LARGE = Measurement(skipped="it does not fit in memory")
 _OUT_OF_MEMORY = re.compile(r"out of (GPU )?memory|MemoryError|RESOURCE_EXHAUSTED", re.IGNORECASE)
 # Beside the inputs: two results, the answer, and the temporaries of the check.
-_WORKING_ARRAYS = 6
+_WORKING_ARRAYS = 7
 
 
 @dataclass(slots=True)
@@ -73,12 +74,17 @@ class Session:
     left_out: dict[str, str] = field(default_factory=dict)  # what could not run, and why
 
     def time(self, target: Target, workloads: Iterable[Workload]) -> None:
+        column, remaining = Column(target.name), iter(workloads)
         try:
-            with Worker(target, self.python, _every_core(), self.timeout) as worker:
-                column = self.columns[target.name] = Column(target.name)
-                for workload in workloads:
-                    column.measurements[workload] = _measure(worker, workload)
-                column.environment, column.complete = worker.environment(), True
+            while not column.complete:
+                with Worker(target, self.python, _every_core(), self.timeout) as worker:
+                    self.columns[target.name] = column
+                    for workload in remaining:
+                        measurement = column.measurements[workload] = _measure(worker, workload)
+                        if measurement.fault and not _is_sound(worker):
+                            break
+                    else:
+                        column.environment, column.complete = worker.environment(), True
         except UnavailableError as error:
             self.left_out[target.name] = str(error)
 
@@ -110,6 +116,14 @@ def _measure(worker: Worker, workload: Workload) -> Measurement:
         return (
             _TOO_LARGE if _OUT_OF_MEMORY.search(str(error)) else Measurement(fault=f"{error.mishap}: {error}")
         )
+
+
+def _is_sound(worker: Worker) -> bool:
+    """After one illegal access, a CUDA context fails everything that follows."""
+    try:
+        return worker.request(is_healthy, None)
+    except RequestError:
+        return False
 
 
 def _why_unsupported(workload: Workload, contract: Contract) -> str | None:
