@@ -33,7 +33,8 @@ def rows() -> list[tuple[np.dtype[Any], int]]:
 def time_row(dtype: np.dtype[Any], n: int) -> Iterator[Point]:
     """Time one order on the current device, on batches up to what its free memory takes."""
     cupy.get_default_memory_pool().free_all_blocks()
-    room = min(_MOST_BYTES, cupy.cuda.Device().mem_info[0] // 4) // (n * n * dtype.itemsize)
+    each = n * n * dtype.itemsize
+    room = min(max(_MOST_BYTES // each, 2), cupy.cuda.Device().mem_info[0] // 4 // each)
     batches = [batch for batch in _BATCHES if batch <= room]
     if not batches:
         return
