@@ -51,6 +51,7 @@ def _values(target: Target, case: Case) -> dict[str, object]:
     return {
         "upper": case.upper,
         "lower": not case.upper,
+        "if_upper": ", upper=True" if case.upper else "",  # NumPy 1 has no such argument
         "tri": "triu" if case.upper else "tril",
         "dtype": case.dtype,
         "device": target.device,
