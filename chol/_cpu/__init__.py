@@ -21,7 +21,7 @@ Array = NDArray[Any]
 _METHODS = {"lapack": lapack, "vectorized": vectorized}
 
 # By dtype: the largest n at which `vectorized` beats one LAPACK call per matrix.
-_LARGEST_VECTORIZED = {"f": 20, "d": 15, "F": 20, "D": 14}
+_LARGEST_VECTORIZED = {"f": 28, "d": 20, "F": 20, "D": 14}
 
 
 def choose(count: int, n: int, dtype: np.dtype[Any]) -> Plan:

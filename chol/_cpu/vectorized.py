@@ -1,8 +1,8 @@
 """The textbook loops, with each step applied to a whole block of matrices at once.
 
 Every function takes stacks of shape `(count, n, ...)` with no empty axis, and reads lower triangles only.
-A block is held as `[column, row, member]`, so NumPy's inner loop runs along the batch. Only elementwise
-operations are used, in a fixed order: a matrix gets the same bits wherever it stands in whatever batch.
+A block is held as `[column, row, member]`, so NumPy's inner loop runs along the batch. Sums run along
+outer loops, in a fixed order: a matrix gets the same bits wherever it stands in whatever batch.
 """
 
 from __future__ import annotations
@@ -29,6 +29,9 @@ def factor(a: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
 
     The factors stay in the order they were computed in: transposing them back would cost as much again.
     """
+    if len(a) == 1:  # with no batch to run along, einsum would sum in another order
+        twins, info = factor(np.broadcast_to(a, (2, *a.shape[1:])), dtype)
+        return twins[:1], info[:1]
     np.setbufsize(_UFUNC_BUFFER)
     factors = np.zeros(a.shape[::-1], dtype)
     for members in _blocks(a.shape, dtype):
@@ -38,11 +41,7 @@ def factor(a: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
             if j == 0:
                 column[...] = source[0]
             else:
-                terms = np.empty((j + 1, *column.shape), dtype)
-                terms[0] = source[j, j:]
-                np.multiply(block[:j, j:], block[:j, j : j + 1].conj(), terms[1:])
-                # NumPy may reorder a sum, but never a difference.
-                np.subtract.reduce(terms, out=column)
+                _eliminate(source[j, j:], block[:j, j:], column)
             column[0] = pivot = np.sqrt(column[0].real)
             if len(column) > 1:
                 _divide(column[1:], pivot)
@@ -81,12 +80,23 @@ def inverse(factors: Array, dtype: np.dtype[Any]) -> Array:
     return inverses
 
 
+def _eliminate(column: Array, earlier: Array, out: Array) -> None:
+    """Subtract from `column` each earlier one, times the conjugate of its top entry."""
+    if out.dtype.kind != "c":  # einsum takes one pass, but has SIMD only for reals
+        np.subtract(column, np.einsum("kim,km->im", earlier, earlier[:, 0], out=out), out)
+        return
+    terms = np.empty((len(earlier) + 1, *out.shape), out.dtype)
+    terms[0] = column
+    np.multiply(earlier, earlier[:, :1].conj(), terms[1:])
+    # NumPy may reorder a sum, but never a difference.
+    np.subtract.reduce(terms, out=out)
+
+
 def _blocks(shape: tuple[int, ...], dtype: np.dtype[Any]) -> list[slice]:
     """Slices of about equal length that cover the batch."""
     count = shape[0]
     blocks = max(1, min(math.prod(shape) * dtype.itemsize // _BLOCK_BYTES, count // _LEAST_MEMBERS))
-    length = -(-count // blocks)
-    return [slice(start, start + length) for start in range(0, count, length)]
+    return [slice(count * block // blocks, count * (block + 1) // blocks) for block in range(blocks)]
 
 
 def _gather(stack: Array, dtype: np.dtype[Any]) -> Array:

@@ -66,13 +66,16 @@ def test_a_bad_pivot_leaves_the_leading_block_and_nan(bad, dtype, upper, method)
 
 
 @every_method
-@pytest.mark.parametrize("n", [2, 3, 8, 13])
+@pytest.mark.parametrize("n", [2, 3, 8, 21])
 def test_a_member_has_the_same_bits_alone_as_in_a_batch(n, dtype, upper, method):
     a = definite((3001,), n, dtype)
     together, _ = _cpu.factor(a, dtype, upper=upper, method=method)
     for member in (0, 1, 1499, 2999, 3000):
         alone, _ = _cpu.factor(a[member], dtype, upper=upper, method=method)
         assert alone.tobytes() == together[member].tobytes()
+    for count in (2, 3, 17):
+        few, _ = _cpu.factor(a[:count], dtype, upper=upper, method=method)
+        assert few.tobytes() == together[:count].tobytes()
 
 
 @pytest.mark.parametrize(
