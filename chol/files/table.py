@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chol.errors import InputError
-from chol.files import cells
+from chol.files import cells, numerals
 from chol.files.cells import Row
 from chol.files.numerals import quoted
 from chol.files.options import ReadOptions
 
-_FAILED_ENTRY = re.compile(r"[\d#?]|^(?:n/?a|null|none|-+)$", re.IGNORECASE)
+_MISSING = re.compile(r"n/?a|null|none|-+|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
+_FAILED_ENTRY = re.compile(rf"[\d#?]|^(?:{_MISSING.pattern})$", re.IGNORECASE)
 
 
 def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], object]) -> NDArray[Any]:
@@ -37,6 +38,8 @@ def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], obje
         above.append(body.pop(0))
     names = [row.cells[0] for row in body] if labelled else []
     if labelled:
+        if not options.labels:
+            _require_every_variable(rows, body, above)
         body = [row.rest() for row in body]
 
     options.require_room(8 * len(body) * len(body[0].cells), "the table")
@@ -54,7 +57,7 @@ def parse(lines: Sequence[str], options: ReadOptions, note: Callable[[str], obje
     if labelled:
         note("took the first column as row labels")
         matrix = _in_row_order(matrix, names, above, note)
-    return matrix
+    return _scaled(matrix, above[-1], note) if above else matrix
 
 
 def _find_body(rows: list[Row]) -> tuple[list[Row], bool]:
@@ -135,10 +138,35 @@ def _require_rectangle(body: list[Row]) -> None:
     model = next(row for row in body if len(row.cells) == usual)
     for row in body:
         if len(row.cells) != usual:
+            count = len(row.cells)
             raise InputError(
-                f"the table is ragged: line {row.line} has {len(row.cells)} cells, but line {model.line} "
-                f"has {usual}. Give every row all its entries, zeros too."
+                f"the table is ragged: line {row.line} has {count} cell{'s' * (count > 1)}, "
+                f"but line {model.line} has {usual}. Give every row all its entries, zeros too."
             )
+
+
+def _require_every_variable(rows: list[Row], body: list[Row], above: list[Row]) -> None:
+    """The row and column of a variable with no data could pass for labels or a footer."""
+    if len(body) > 1 and all(_MISSING.fullmatch(row.cells[0]) for row in body):
+        first = body[0]
+        problem = f"{first.place(0)} is {quoted(first.cells[0])}, like the rest of that column"
+    else:
+        unused = set(above[-1].cells[1:] if above else ()) - {row.cells[0] for row in body} - {""}
+        empty = next((row for row in rows if row.line > body[-1].line and row.cells[0] in unused), None)
+        if empty is None:
+            return
+        problem = f"line {empty.line} has no numbers for {quoted(empty.cells[0])}"
+    raise InputError(f"{problem}. Fill in that variable's row and column, or remove both.")
+
+
+def _scaled(matrix: NDArray[Any], title: Row, note: Callable[[str], object]) -> NDArray[Any]:
+    """MATLAB and Octave print a common factor above the entries, as in `1.0e+03 *`."""
+    text, *sign = title.cells
+    scale = numerals.parse(text, "point") if sign == ["*"] else None
+    if scale is None:
+        return matrix
+    note(f"multiplied the entries by {text}, as line {title.line} says")
+    return np.asarray(matrix * scale)
 
 
 def _require_square(body: list[Row]) -> None:

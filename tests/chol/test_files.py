@@ -50,6 +50,8 @@ def zipped(name, content):
 
 
 TABLES = {
+    "a common factor": "A =\n\n   1.0e+03 *\n\n    0.0045   -0.00125\n   -0.00125    1.2505\n",
+    "a label that looks missing": ",NA,EU\nNA,4.5,-1.25\nEU,-1.25,1250.5\n",
     "plain": "4.5,-1.25\n-1.25,1250.5",
     "BOM and CRLF": "\ufeff4.5,-1.25\r\n-1.25,1250.5\r\n",
     "CR and blank lines": "\r4.5, -1.25\r  \r-1.25, 1250.5\r,\r",
@@ -119,6 +121,9 @@ def test_values(read, content, options, expected):
 
 
 REFUSALS = [
+    ("NA,NA,NA\nNA,5,1\nNA,1,6\n", "line 2, column 1 is 'NA', like the rest"),
+    ("#DIV/0!;#DIV/0!;#DIV/0!\n#DIV/0!;5;1\n#DIV/0!;1;6\n", "is '#DIV/0!', like the rest"),
+    (",a,b,c\na,5,1,\nb,1,6,\nc,,,\n", "line 4 has no numbers for 'c'"),
     ("", "it is empty"),
     ("a,b\n", "no rows of numbers"),
     ("version 3", "line 1, column 2 is a lone number"),
