@@ -544,6 +544,53 @@ def reads_the_imaginary_diagonal(a, upper, out=None):
     return strict_factor(a, upper, out)
 
 
+@wrong("false-failure", "smallest-diagonal/*")
+def threshold_just_above_underflow(a, upper):
+    return apply(left_looking, a, upper, good=lambda pivot: pivot > 8 * np.finfo(a.dtype).smallest_normal)
+
+
+@wrong("accuracy", "near-identity/*")
+def shortcut_for_the_identity(a, upper):
+    identity = np.eye(a.shape[-1], dtype=a.dtype)
+    return left(np.broadcast_to(identity, a.shape) if np.allclose(a, identity) else a, upper)
+
+
+@wrong("accuracy", "sparse/*")
+@edits
+def no_fill_in(a, upper, factor, info):
+    factor[a == 0] = 0
+
+
+@wrong("false-failure", "mixed-scales/*")
+def one_threshold_for_the_batch(a, upper):
+    least = 1e-50 * float(abs(diagonal(a)).max())
+    return apply(left_looking, a, upper, good=lambda pivot: float(pivot) > least)
+
+
+@wrong("wrong-pivot", "all-bad/*")
+@edits
+def stops_once_every_member_has_failed(a, upper, factor, info):
+    if info.all():
+        info[...] = info.max()
+
+
+@wrong("missed-failure", "several-bad/*/fortran")
+@edits
+def info_in_memory_order(a, upper, factor, info):
+    info[...] = info.reshape(-1).reshape(info.shape, order="F" if a.flags.f_contiguous else "C")
+
+
+NEED_FULL = {
+    "grid_limit",
+    "threshold_just_above_underflow",
+    "shortcut_for_the_identity",
+    "no_fill_in",
+    "one_threshold_for_the_batch",
+    "stops_once_every_member_has_failed",
+    "info_in_memory_order",
+}
+
+
 def wrong_system(name, check, cases, **operations):
     globals()[name] = strictly(**operations)
     WRONG[name] = check, cases

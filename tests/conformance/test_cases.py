@@ -17,12 +17,13 @@ from chol_conformance.cases.case import DTYPES, Case, Operation, Scenario, Trian
 from chol_conformance.cases.covering import cover
 from chol_conformance.cases.families import FAMILIES
 from chol_conformance.cases.layouts import LAYOUTS
+from chol_conformance.cases.suites import ONLY_IN_FULL
 from chol_conformance.cases.support import why_invalid
 from chol_conformance.contract import Contract, NonFinite, Reads
 from chol_conformance.exchange import Variant
 
 # Stored records are compared by case id and input digest. Changing either means recording the baselines anew.
-IDS = {"quick": "8fe524d8eea9af83", "full": "493c3af1d67208c7", "huge": "90855072944db5c2"}
+IDS = {"quick": "8fe524d8eea9af83", "full": "d149600514ed70f5", "huge": "90855072944db5c2"}
 INPUTS = "a363dfa12ca39922"
 
 DIGEST_INPUTS = """
@@ -90,8 +91,9 @@ def test_quick_covers_what_the_docs_say():
     for n in (63, 64, 65, 128, 129):
         assert every(LAYOUTS) <= seen("layout", n=n)
     ordinary = [name for name, family in FAMILIES.items() if not family.of_factors and not family.sizes]
-    assert every(ordinary, DTYPES, Triangle) <= seen("family", "dtype", "triangle")
-    assert {case.family for case in cases.suite("quick")} == set(FAMILIES)
+    assert every(set(ordinary) - {*ONLY_IN_FULL}, DTYPES, Triangle) <= seen("family", "dtype", "triangle")
+    assert every(ordinary, DTYPES, Triangle) <= seen("family", "dtype", "triangle", suite="full")
+    assert {case.family for case in cases.suite("quick")} == set(FAMILIES) - {*ONLY_IN_FULL}
     assert {case.scenario for case in cases.suite("quick")} == set(Scenario)
     assert {((0,),), ((2, 0),), ((1031,),)} <= seen("batch")
 
@@ -152,7 +154,7 @@ def test_a_family_is_what_it_claims(name, dtype):
     a = trial.members()
     np.testing.assert_array_equal(a, a.conj().swapaxes(1, 2))
     assert [first_bad_pivot(member) for member in a] == trial.pivots.tolist()
-    assert np.count_nonzero(trial.pivots) == (3 if name == "several-bad" else bool(pivot))
+    assert np.count_nonzero(trial.pivots) == {"several-bad": 3, "all-bad": 4}.get(name, bool(pivot))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])

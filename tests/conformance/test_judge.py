@@ -53,7 +53,7 @@ def faults(target, chosen):
 @functools.cache
 def first_fault(name):
     _, pattern = specimens["WRONG"][name]
-    suite = cases.suite("full" if name == "grid_limit" else "quick")
+    suite = cases.suite("full" if name in specimens["NEED_FULL"] else "quick")
     chosen = sorted((case for case in suite if fnmatchcase(case.id, pattern)), key=lambda case: case.n)
     return next(faults(specimen(name), chosen), None)
 
@@ -130,6 +130,15 @@ def verdict(case_id, contract, answer):
 
 def checks(result):
     return [finding.check for finding in result.findings]
+
+
+@pytest.mark.parametrize("batch", ["single", "b2x3", "b0x3", "b2x0"])
+def test_info_may_be_a_python_integer_or_list(batch):
+    def listed(a):
+        output, info = specimens["left"](a, False)
+        return {"output": output, "info": np.array(info.tolist())}
+
+    assert checks(verdict(f"wishart/n2/{batch}/float64/lower/c", Contract(), listed)) == []
 
 
 def silent(a):

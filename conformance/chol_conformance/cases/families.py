@@ -51,6 +51,7 @@ class Family:
     first_pivot: int | None = None  # the earliest place for its defect; None if a case names none
     rows_after: int = 0  # how many rows must follow the defect
     several: bool = False  # many members have a defect, and not just one
+    spares: bool = True  # ... but one in three has none
     sharp: bool = False  # rounding errors are known to add up like sqrt(n) here, and not like n
     of_factors: bool = False  # it makes factors, to solve and invert with
     plainer: str | None = None  # a family that is easier to read, for shrinking to try
@@ -110,6 +111,29 @@ def _largest_diagonal(order: Order) -> Array:
     return _diagonal(order) * (float(np.finfo(order.dtype).max) * 0.45)
 
 
+@_family("smallest-diagonal")
+def _smallest_diagonal(order: Order) -> Array:
+    """A few times the least normal number, so that any absolute threshold on a pivot refuses it."""
+    return _diagonal(order) * (float(np.finfo(order.dtype).smallest_normal) * 2)
+
+
+@_family("near-identity")
+def _near_identity(order: Order) -> Array:
+    """Close enough to pass for real, diagonal or the identity, yet several error bounds away from each."""
+    size = min(8 * (order.n + 5) * order.eps, 1 / (4 * order.n + 4))
+    return np.eye(order.n) + matrices.mirrored(order.draws.entries(order.count, order.n, order.n)) * size
+
+
+@_family("sparse")
+def _sparse(order: Order) -> Array:
+    """About four entries a row, at random places. The factor fills in where the matrix has zeros."""
+    shape = order.count, order.n, order.n
+    kept = order.draws.below(order.n // 4 + 2, *shape) == 0
+    a = matrices.mirrored(np.tril(order.draws.whole_entries(3, *shape) * kept, -1))
+    diagonal_of(a)[...] = 1 + (np.abs(a.real) + np.abs(a.imag)).sum(axis=2)
+    return a
+
+
 @_family("condition-2")
 def _condition_2(order: Order) -> Array:
     return matrices.with_condition(order.draws, order.count, order.n, 2)
@@ -133,6 +157,14 @@ def _near_underflow(order: Order) -> Array:
 @_family("near-overflow")
 def _near_overflow(order: Order) -> Array:
     return _wishart(order) * (1 / _small(order))
+
+
+@_family("mixed-scales")
+def _mixed_scales(order: Order) -> Array:
+    """Neighbours near underflow and near overflow: no one scale or tolerance serves the whole batch."""
+    scales = np.resize([_small(order), 1 / _small(order), 1], order.count)
+    a: Array = _wishart(order) * scales[:, None, None]
+    return a
 
 
 def _small(order: Order) -> float:
@@ -162,6 +194,7 @@ def _with_negative_pivots(order: Order, margin: Callable[[Array, Array], Array])
 
 @_family("negative-pivot", Truth.FAILS, first_pivot=1, plainer="negative-diagonal")
 @_family("several-bad", Truth.FAILS, several=True)
+@_family("all-bad", Truth.FAILS, several=True, spares=False)
 def _negative_pivot(order: Order) -> Array:
     """Past the first row the diagonal entry stays positive, so only the elimination finds the defect."""
     return _with_negative_pivots(order, lambda entry, pivot: np.maximum(entry - pivot, 1) / 4)

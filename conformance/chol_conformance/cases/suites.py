@@ -28,10 +28,12 @@ def _families(truth: Truth, *, planted: bool) -> tuple[str, ...]:
         for name, family in FAMILIES.items()
         if family.truth is truth
         and (family.first_pivot is not None) == planted
-        and not (family.of_factors or family.sizes)
+        and not (family.of_factors or family.sizes or name in ONLY_IN_FULL)
     )
 
 
+# Baselines are records of `quick`, so a family joins it only when they are recorded again.
+ONLY_IN_FULL = ("smallest-diagonal", "near-identity", "sparse", "mixed-scales", "all-bad")
 SMALL = (1, 2, 3, 4, 5, *_around(8, 16, 32))
 MEDIUM = _around(64)
 LARGE = _around(128, 256)
@@ -203,7 +205,17 @@ def _beyond_quick() -> Iterator[Case]:
     yield from _block("operation n dtype triangle", "operation layout batch", "operation n columns",
                       family=FACTORS, operation=SYSTEMS, columns=(1, 2, 5, 64),
                       n=(5, 7, 15, 31, 63, 127, 257), batch=BATCHES[:4], layout=EVERY)
+    yield from _block("family dtype triangle batch", "family n", batch=((), (3,)),
+                      family=("smallest-diagonal", "near-identity", "sparse"),
+                      n=(1, 2, 3, 4, 8, 17, 33, 65, 129))
+    yield from _block("family dtype triangle", "family n batch", family=("mixed-scales", "all-bad"),
+                      n=(1, 2, 4, 9, 17), batch=((3,), (2, 3), (70,)))
+    yield from _block("layout triangle", family=("several-bad",), n=(5, 9), batch=((3, 4),), layout=STRIDED)
+    yield from _block("n", "dtype triangle", n=range(139, 512, 11), batch=((),))
+    yield from _block("layout", n=(2, 5), batch=((2, 3, 1, 2), (2, 2, 2, 2, 3)), layout=EVERY)
     yield from map(Case.parse, (
+        "wishart/n257/b17/float32/upper/c",
+        "wishart/n513/b9/float32/lower/c",
         "wishart/n2/b524281/float32/lower/c",
         "several-bad/n3/b65537/float64/upper/c",
         "solve2:dense-factor/n2/b65537/float32/lower/c",

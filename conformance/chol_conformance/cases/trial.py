@@ -106,7 +106,8 @@ def _pivots(case: Case, family: Family, count: int) -> Array:
     draws = Draws(f"{case.family}/{case.n}/{case.pivot}/{case.batch}/{case.dtype}/{case.triangle}")
     if family.several:
         pivots[:] = 1 + draws.below(case.n, count)
-        pivots[1::3] = 0
+        if family.spares:
+            pivots[1::3] = 0
     elif case.pivot is None:
         pivots[:] = 1
     else:

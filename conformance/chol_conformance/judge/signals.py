@@ -72,10 +72,17 @@ def read_info(found: Examination, info: Array | None, contract: Contract) -> Non
     if info is None:
         if contract.failure is Failure.INFO:
             found.report(Check.INFO_FORM, "no info", expected)
-    elif info.shape not in (batch, batch or (1,)) or (info.size and info.dtype.kind not in "iu"):
+    elif not _is_well_formed(info, batch):
         found.report(Check.INFO_FORM, f"{info.dtype} info of shape {info.shape}", expected)
     else:
         found.info = info.reshape(-1).astype(np.int64)
+
+
+def _is_well_formed(info: Array, batch: tuple[int, ...]) -> bool:
+    if info.dtype.kind in "iu":
+        return info.shape in (batch, batch or (1,))
+    # An empty list has no dtype, and no axes after the empty one.
+    return not info.size and info.shape == batch[: info.ndim]
 
 
 def check_signals(found: Examination, factor: Array, demands: Demands, contract: Contract) -> Array:
