@@ -45,6 +45,12 @@ def test_a_librarys_fault_shrinks_to_a_script_that_needs_nothing_of_ours(replay)
     assert "no failure is signalled" in run.stderr
 
 
+def test_the_matrices_shown_are_those_of_the_call_that_went_wrong(replay):
+    _, text = replay("integer-factor/n2/b1/float64/upper/c", "wrong_half_in_batches")
+    assert "-16.25" in text.partition("\ninput")[2].partition("\nobserved with garbage in the unread half")[0]
+    assert "\nobserved with garbage in the unread half" in text
+
+
 def cholesky_or_zero(a):
     try:
         return np.linalg.cholesky(a)

@@ -69,15 +69,15 @@ def execute(args: argparse.Namespace) -> int:
         attempt_at = partial(try_case, worker, matrices=matrices, repeat=args.repeat)
         if unsupported or (attempt := attempt_at(case)).result.status is Status.UNSUPPORTED:
             raise NothingRanError(f"{case.id} is unsupported: {unsupported or attempt.result.detail}.")
-        print(replay.account(attempt), flush=True)
+        print(replay.account(attempt, worker.contract), flush=True)
         if not attempt.result.status.is_fault:
             return ExitCode.OK
         if args.shrink:
             attempt = replay.shrink(attempt, attempt_at)
-            same = attempt.trial.case == case
-            print(
-                "\nNo simpler case fails this way." if same else f"\nShrunk to\n\n{replay.account(attempt)}"
-            )
+            if attempt.trial.case == case:
+                print("\nNo simpler case fails this way.")
+            else:
+                print(f"\nShrunk to\n\n{replay.account(attempt, worker.contract)}")
     if args.shrink or args.output:
         print("\n" + printable(_write_script(attempt, worker.target, args)))
     return ExitCode.FINDING

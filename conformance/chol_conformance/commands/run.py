@@ -19,6 +19,7 @@ from chol_conformance.run import Plan, Run, Setting, fingerprint
 from chol_conformance.run.folder import Folder
 from chol_conformance.run.verdict import exit_code
 from chol_conformance.run.watch import carry_out, say
+from chol_conformance.worker import DEFAULT_TIMEOUT
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -91,8 +92,15 @@ def _publish(run: Run, folder: Folder, console: Console) -> None:
     for line in run.notes():
         say(console, line, "dim")
     if report:
-        reports.print_run_summary(records, console)
+        reports.print_run_summary(records, console, _replay_options(run))
         say(console, f"Report: {report}")
+
+
+def _replay_options(run: Run) -> list[str]:
+    """Without these, a replay would try another build of the target, or allow it another time."""
+    python, timeout = run.setting.python, run.plan.timeout
+    words = ["--python", str(python)] if python else []
+    return words + ["--timeout", f"{timeout:g}"] * (timeout != DEFAULT_TIMEOUT)
 
 
 def _every_id(plan: Plan) -> list[str]:

@@ -17,7 +17,7 @@ from chol_conformance.judge.findings import Check, Examination
 from chol_conformance.judge.systems import check_system
 from chol_conformance.records.record import Result, Status
 
-_CIRCUMSTANCES = {
+CIRCUMSTANCES = {
     Variant.PLAIN: "",
     Variant.REPEAT: "on a repeat of the call",
     Variant.GARBAGE: "with garbage in the unread half",
@@ -145,7 +145,7 @@ def _check_variants(
         or any(variant is Variant.NAN and set(findings) - {Check.ACCURACY} for variant, findings in news)
     )
     for variant, findings in sorted(news, key=lambda item: not item[1]):
-        when = _CIRCUMSTANCES[variant]
+        when = CIRCUMSTANCES[variant]
         blame = None
         if variant in _POISONS and reads_other_half:
             blame = Check.UNREAD_HALF

@@ -10,20 +10,23 @@ import numpy as np
 from chol.text import printable
 from chol_conformance.cases.case import Operation, Truth
 from chol_conformance.cases.trial import Trial
-from chol_conformance.exchange import Array, Reply
+from chol_conformance.contract import Contract
+from chol_conformance.exchange import Array, Call, Reply, Variant
 from chol_conformance.judge.evidence import reference
 from chol_conformance.judge.signals import describe_raised
+from chol_conformance.judge.verdict import CIRCUMSTANCES
 from chol_conformance.records.record import Result
+from chol_conformance.replay.witness import witness
 from chol_conformance.run import Attempt
 
 _SHOWN = 6  # the largest n whose entries are printed
 
 
-def account(attempt: Attempt) -> str:
-    return "\n".join(printable(line, multiline=True) for line in _lines(attempt))
+def account(attempt: Attempt, contract: Contract) -> str:
+    return "\n".join(printable(line, multiline=True) for line in _lines(attempt, contract))
 
 
-def _lines(attempt: Attempt) -> Iterator[str]:
+def _lines(attempt: Attempt, contract: Contract) -> Iterator[str]:
     trial, result = attempt.trial, attempt.result
     runs = f" in {result.failed_runs} of {result.runs} runs" if result.runs > 1 and result.failed_runs else ""
     yield f"case      {trial.case.id}"
@@ -38,10 +41,12 @@ def _lines(attempt: Attempt) -> Iterator[str]:
     member = result.sketch.member if result.sketch else int(np.argmax(trial.pivots > 0))
     index = tuple(map(int, np.unravel_index(member, trial.case.batch)))
     which = f", member {list(index)}" if index else ""
+    call, reply = witness(attempt, contract)
+    reply = reply or next(iter(attempt.outcome.replies), None)
     if trial.case.n <= _SHOWN:
-        for title, matrix in _matrices(attempt, member, index):
+        for title, matrix in _matrices(trial, call, reply, member, index):
             yield f"\n{title}{which}\n{textwrap.indent(np.array2string(matrix, max_line_width=160), '  ')}"
-    elif result.sketch:
+    elif result.sketch and call.variant is Variant.PLAIN:
         yield f"\noutput{which} (. right, x wrong, N NaN, I Inf, - not judged)"
         yield from ("  " + " ".join(row.replace(" ", "-")) for row in result.sketch.rows)
 
@@ -72,13 +77,14 @@ def _answer(reply: Reply, result: Result) -> str:
     return "; ".join(parts)
 
 
-def _matrices(attempt: Attempt, member: int, index: tuple[int, ...]) -> Iterator[tuple[str, Array]]:
-    trial = attempt.trial
-    yield "input" if trial.case.operation is Operation.FACTOR else "factor", trial.members()[member]
+def _matrices(
+    trial: Trial, call: Call, reply: Reply | None, member: int, index: tuple[int, ...]
+) -> Iterator[tuple[str, Array]]:
+    yield "input" if trial.case.operation is Operation.FACTOR else "factor", call.operands[0].view()[index]
     if trial.case.operation is Operation.SOLVE:
         yield "right-hand sides", trial.members(1)[member]
-    output = attempt.outcome.replies[0].output if attempt.outcome.replies else None
+    output = reply.output if reply else None
     if output is not None and output.shape[:-2] == trial.case.batch:
-        yield "observed", output[index]
+        yield f"observed {CIRCUMSTANCES[call.variant]}".strip(), output[index]
     if trial.truth is Truth.FACTORS:
         yield "CPU reference", reference(trial)[member].astype(trial.case.dtype) + 0

@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +19,19 @@ import numpy as np
 from chol.text import printable
 from chol_conformance.cases.case import Truth
 from chol_conformance.cases.trial import Trial
-from chol_conformance.contract import Contract, Failure
-from chol_conformance.exchange import Call, Operand, Outcome, Reply, Variant
-from chol_conformance.judge import accuracy, judge
+from chol_conformance.contract import Failure
+from chol_conformance.exchange import Operand, Variant
+from chol_conformance.judge import accuracy
 from chol_conformance.judge.findings import Check
 from chol_conformance.judge.signals import demands_of
 from chol_conformance.judge.verdict import examine_reply
 from chol_conformance.replay.shrinking import symptom
+from chol_conformance.replay.witness import DIFFERENCES, witness
 from chol_conformance.run import Attempt
 from chol_conformance.targets.target import Target
 
 _SPELLED_OUT = 200  # the most entries that are written as numbers; more are compressed
 _EMBEDDED = 2**22  # the most that are written at all
-_DIFFERENCES = (Check.UNREAD_HALF, Check.IMAGINARY_DIAGONAL, Check.REPEATABILITY)
 # What lies around the input plays no part in these, so a plain array will do for plain C order.
 _BLIND_TO_GUARDS = (Check.SHAPE, Check.DTYPE, Check.MISSED_FAILURE, Check.WRONG_PIVOT, Check.ACCURACY)
 _ROUNDS = 200  # for a fault that comes and goes
@@ -69,7 +69,7 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
     if snippet is None or trial.members().size > _EMBEDDED:
         return None
     check = symptom(result)
-    call, reply = _witness(attempt, contract, check)
+    call, reply = witness(attempt, contract)
     demands = demands_of(trial, contract)
     member, rows = 0, trial.case.n
     if reply is not None:
@@ -93,7 +93,7 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
         placed=trial.case.layout != "c" or target.arrays != "numpy" or check not in _BLIND_TO_GUARDS,
         # A mishap does not say which call met it, so the script makes them all.
         others=[] if reply else [other.operands[0] for other in trial.calls[2:]],
-        plain=trial.calls[0].operands if check in _DIFFERENCES else None,
+        plain=trial.calls[0].operands if check in DIFFERENCES else None,
         may_raise=may_raise or demands.may_refuse,
         may_refuse=demands.may_refuse,
         all_good=trial.truth is Truth.FACTORS,
@@ -109,18 +109,6 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
     if check in (Check.EXCEPTION, Check.FALSE_FAILURE) and raised:
         return Script(source, raised.kind, timeout)
     return Script(source, "AssertionError" if result.findings else "", timeout)
-
-
-def _witness(attempt: Attempt, contract: Contract, check: str) -> tuple[Call, Reply | None]:
-    """The first call that goes wrong, alone or beside the plain one, and its reply."""
-    trial, replies = attempt.trial, attempt.outcome.replies
-    for index, (call, reply) in enumerate(zip(trial.calls, replies, strict=False)):
-        pair = sorted({0, index})
-        part = replace(trial, calls=tuple(trial.calls[i] for i in pair))
-        found = judge(part, contract, Outcome(tuple(replies[i] for i in pair))).findings
-        if any(finding.check == check or (index and check in _DIFFERENCES) for finding in found):
-            return call, reply
-    return trial.calls[0], None
 
 
 def _index(trial: Trial, member: int) -> str:

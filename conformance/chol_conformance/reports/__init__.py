@@ -15,9 +15,14 @@ from chol_conformance.reports import junit, markdown, page, plots, summary, term
 __all__ = ["print_comparison", "print_run_summary", "write_comparison", "write_junit", "write_run_report"]
 
 
-def print_run_summary(records: Sequence[Record], console: Console) -> None:
-    """Show the counts of a run, and its faults grouped by cause."""
-    terminal.show(summary.of_run(records), console)
+def print_run_summary(
+    records: Sequence[Record], console: Console, replay_options: Sequence[str] = ()
+) -> None:
+    """Show the counts of a run, and its faults grouped by cause.
+
+    `replay_options` end each replay command: what no record holds, such as an interpreter's path.
+    """
+    terminal.show(summary.of_run(records), console, replay_options)
 
 
 def write_run_report(records: Sequence[Record], folder: Path) -> Path:

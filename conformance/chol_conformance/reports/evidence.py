@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from chol_conformance.cases.case import Case
 from chol_conformance.cases.support import USERS_PREFIX
 from chol_conformance.comparison import Column, History
 from chol_conformance.records import Behaviour, Result, Status
@@ -24,10 +23,18 @@ def evidence(history: History, columns: Sequence[Column]) -> Iterator[Evidence]:
         yield Evidence(", ".join(column.title for column, _ in agreeing), verdict, facts, sketch)
 
 
-def replay_command(case: Case, target: str) -> str:
+def replay_command(result: Result, target: str) -> str:
     """A record holds the name of a user's matrix file, but not its folder."""
+    case = result.case
     own = ["--matrix", case.family.removeprefix(USERS_PREFIX)] * case.family.startswith(USERS_PREFIX)
-    return shlex.join(["chol-conformance", "replay", case.id, "--target", target, *own])
+    tries = ["--repeat", str(result.runs)] * (0 < result.failed_runs < result.runs)
+    return shlex.join(["chol-conformance", "replay", case.id, "--target", target, *own, *tries])
+
+
+def failure_rate(result: Result) -> str:
+    """Empty unless the case was tried more than once, and failed."""
+    shown = result.runs > 1 and result.failed_runs
+    return f"failed in {result.failed_runs} of {result.runs} runs" if shown else ""
 
 
 def conduct(result: Result, *, exact: bool = False) -> str:
@@ -50,8 +57,8 @@ def complaints(result: Result) -> Iterator[str]:
     if detail := result.detail.strip():
         half = _LONGEST_DETAIL // 2
         yield detail if len(detail) <= _LONGEST_DETAIL else f"{detail[:half]} [...] {detail[-half:]}"
-    if result.runs > 1 and result.failed_runs:
-        yield f"failed in {result.failed_runs} of {result.runs} runs"
+    if rate := failure_rate(result):
+        yield rate
 
 
 def _verdict(result: Result) -> Statement:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
 from chol_conformance.records import Result, Status, Timing
 from chol_conformance.reports.content import Row, Scope, Statement, Tone, counted
-from chol_conformance.reports.evidence import complaints, conduct, evidence, replay_command
+from chol_conformance.reports.evidence import complaints, conduct, evidence, failure_rate, replay_command
 
 _LISTED_CASES = 40
 _BASELINE = Statement("baseline")
@@ -71,7 +71,9 @@ def _symptom(group: Group) -> str:
         words = list(dict.fromkeys(conduct(result, exact=True) for result in results))
         shown = "; then ".join(words) if len(words) > 1 else ""
     else:
-        shown = next(complaints(results[0 if kind is Kind.FIX else -1]), "").partition("\n")[0]
+        faulty = results[0 if kind is Kind.FIX else -1]
+        complaint = next(complaints(faulty), "").partition("\n")[0]
+        shown = "; ".join(filter(None, dict.fromkeys((complaint, failure_rate(faulty)))))
     return shown and f"For example {example.case.id}: {shown}"
 
 
@@ -91,7 +93,7 @@ def _commands(example: History, step: tuple[int, int] | None, columns: Sequence[
     """The replay, and then the command that sets up both releases, where they are known ones."""
     index = step[1] if step else example.judged()[-1][0]
     target = example.target or columns[index].title
-    yield replay_command(example.case, target)
+    yield replay_command(example.results[index] or example.judged()[-1][1], target)
     if step and example.target:
         records = [columns[side].records[target] for side in step]
         releases = {r.environment.cuda: None for r in records if r.environment and r.environment.cuda}

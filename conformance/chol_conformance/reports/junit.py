@@ -50,5 +50,5 @@ def _outcome(test: Element, record: Record, result: Result) -> None:
     else:
         tag = "failure" if result.status is Status.FAIL else "error"
         element = SubElement(test, tag, type=printable(result.cause), message=printable(reasons[0]))
-    command = replay_command(result.case, record.target)
+    command = replay_command(result, record.target)
     element.text = printable("\n".join([*reasons, command]), multiline=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rich import box
@@ -18,7 +20,7 @@ _STYLES = {Tone.BAD: "red", Tone.WARN: "yellow", Tone.GOOD: "green", Tone.NOTE: 
 _ROWS_OF_A_KIND = 12
 
 
-def show(report: Report, console: Console) -> None:
+def show(report: Report, console: Console, replay_options: Sequence[str] = ()) -> None:
     if report.columns:
         _line(console, _text(", ".join(column.name for column in report.columns), "bold"))
     else:
@@ -28,7 +30,7 @@ def show(report: Report, console: Console) -> None:
         console.print()
         _line(console, _text(kind.value, "bold underline"))
         for row in rows[:_ROWS_OF_A_KIND]:
-            _row(console, row)
+            _row(console, row, replay_options)
         if len(rows) > _ROWS_OF_A_KIND:
             _line(console, _text(f"and {len(rows) - _ROWS_OF_A_KIND} more, in the HTML report", "dim"), 2)
     console.print()
@@ -37,7 +39,7 @@ def show(report: Report, console: Console) -> None:
     _line(console, _text(report.verdict.text, f"bold {_STYLES[report.verdict.tone]}"))
 
 
-def _row(console: Console, row: Row) -> None:
+def _row(console: Console, row: Row, replay_options: Sequence[str]) -> None:
     known = ", known" * bool(row.known and row.kind is not Kind.KNOWN)
     about = _text(f", {row.when}" * bool(row.when) + f" ({row.size}{known})")
     _line(console, Text.assemble(_text(row.title, f"bold {_STYLES[row.tone]}"), about), 2)
@@ -52,7 +54,8 @@ def _row(console: Console, row: Row) -> None:
     elif row.symptom:
         _line(console, _text(row.symptom, "dim"), 4)
     if row.kind in (Kind.FAILURE, Kind.REGRESSION):
-        console.print(_text(f"    {row.commands[0]}", "dim"), soft_wrap=True)
+        command = " ".join([row.commands[0], *map(shlex.quote, replay_options)])
+        console.print(_text(f"    {command}", "dim"), soft_wrap=True)
 
 
 def _table(table: Table) -> RichTable:

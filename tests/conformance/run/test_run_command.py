@@ -105,9 +105,20 @@ def test_a_run_removes_the_files_of_earlier_runs_and_no_others(project):
 
 def test_repeat_gives_a_failure_rate(project):
     case = "wishart/n3/single/float64/lower/c and not /c/"
-    project.run("run", "--target", "solver.py:wrong_at_times", "-k", case, "--repeat", "5", expect=1)
+    output = project.run("run", "--target", "solver.py:wrong_at_times", "-k", case, "--repeat", "5", expect=1)
     (result,) = project.records()[0].results
     assert (result.status, result.runs, result.failed_runs) == (Status.FAIL, 5, 1)
+    for text in (output, (project.path / "chol-results/report.md").read_text()):
+        assert "failed in 1 of 5 runs" in text
+        assert f"replay {result.case.id} --target solver.py:wrong_at_times --repeat 5\n" in text
+
+
+def test_a_printed_replay_command_keeps_the_interpreter_and_the_time_limit(project):
+    options = ["--python", sys.executable, "--timeout", "50"]
+    output = project.run("run", "--target", "solver.py:wrong_when_upper", *options, *project.few, expect=1)
+    command = shlex.split(next(line for line in output.splitlines() if "chol-conformance replay" in line))
+    assert command[-4:] == options
+    project.run(*command[1:], expect=1)
 
 
 def test_a_matrix_file_runs_alone_and_its_asymmetry_is_reported(project):

@@ -1,0 +1,26 @@
+"""Which of a case's calls shows its fault."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from chol_conformance.contract import Contract
+from chol_conformance.exchange import Call, Outcome, Reply
+from chol_conformance.judge import judge
+from chol_conformance.judge.findings import Check
+from chol_conformance.replay.shrinking import symptom
+from chol_conformance.run import Attempt
+
+DIFFERENCES = (Check.UNREAD_HALF, Check.IMAGINARY_DIAGONAL, Check.REPEATABILITY)
+
+
+def witness(attempt: Attempt, contract: Contract) -> tuple[Call, Reply | None]:
+    """The first call that goes wrong, alone or beside the plain one, and its reply."""
+    trial, replies, check = attempt.trial, attempt.outcome.replies, symptom(attempt.result)
+    for index, (call, reply) in enumerate(zip(trial.calls, replies, strict=False)):
+        pair = sorted({0, index})
+        part = replace(trial, calls=tuple(trial.calls[i] for i in pair))
+        found = judge(part, contract, Outcome(tuple(replies[i] for i in pair))).findings
+        if any(finding.check == check or (index and check in DIFFERENCES) for finding in found):
+            return call, reply
+    return trial.calls[0], None
