@@ -6,6 +6,7 @@ if `A = U^H U`, then `A^T = L L^H` with `L = U^T`. Bad input shows in `info` and
 
 from __future__ import annotations
 
+import functools
 import math
 from types import ModuleType
 from typing import Any
@@ -24,6 +25,7 @@ _METHODS = {"lapack": lapack, "vectorized": vectorized}
 _LARGEST_VECTORIZED = {"f": 28, "d": 20, "F": 20, "D": 14}
 
 
+@functools.lru_cache(maxsize=256)
 def choose(count: int, n: int, dtype: np.dtype[Any]) -> Plan:
     """The faster method for `count` matrices of order `n`, and why."""
     largest = _LARGEST_VECTORIZED[dtype.char]

@@ -82,6 +82,9 @@ def inverse(factors: Array, dtype: np.dtype[Any]) -> Array:
 
 def _eliminate(column: Array, earlier: Array, out: Array) -> None:
     """Subtract from `column` each earlier one, times the conjugate of its top entry."""
+    if len(earlier) == 1:
+        np.subtract(column, np.multiply(earlier[0], earlier[0, 0].conj(), out), out)
+        return
     if out.dtype.kind != "c":  # einsum takes one pass, but has SIMD only for reals
         np.subtract(column, np.einsum("kim,km->im", earlier, earlier[:, 0], out=out), out)
         return
