@@ -67,7 +67,7 @@ class Search:
 
     def select(self) -> tuple[Selection | None, list[str]]:
         """The first place that has cuSOLVER, and what was missing from those before it."""
-        tried = []
+        tried: list[str] = []
         for step in (self._named_by_user, self._binary_distribution, self._nvidia_wheels):
             outcome = step()
             if isinstance(outcome, Selection):
