@@ -13,11 +13,10 @@ from typing import Any
 import cupy
 import numpy as np
 
-from chol._gpu import blocked, fused, potrf, substitution, trsm
+from chol._gpu import blocked, crossovers, fused, potrf
 from chol._gpu.call import Call
 from chol._gpu.dispatch import choose
 from chol._gpu.layout import DeviceArray, column_major, may_overlap, same_view
-from chol._kernels.mappings import largest
 
 __all__ = ["Call", "choose", "factor", "inverse", "solve"]
 
@@ -56,7 +55,10 @@ def solve(factor: DeviceArray, b: DeviceArray, dtype: np.dtype[Any], *, upper: b
         batch = np.broadcast_shapes(batch, b.shape[:-2])
     x = column_major(batch + b.shape[-2:], dtype)
     if x.size:
-        method = _solver(math.prod(batch), x.shape[-2], x.shape[-1], dtype)
+        count, (n, columns) = math.prod(batch), x.shape[-2:]
+        method = crossovers.solver(
+            x.data.device_id, count, n, columns, dtype, one_factor=factor.size == n * n
+        )
         # With L = U^T, the matrix is conj(L L^H).
         conjugate = bool(upper) and dtype.kind == "c"
         method(_lower(factor, dtype, upper), b.astype(dtype, copy=False), x, conjugate=conjugate)
@@ -66,19 +68,9 @@ def solve(factor: DeviceArray, b: DeviceArray, dtype: np.dtype[Any], *, upper: b
 def inverse(factor: DeviceArray, dtype: np.dtype[Any], *, upper: bool) -> DeviceArray:
     x = column_major(factor.shape, dtype)
     if x.size:
-        method = fused if x.shape[-1] <= largest(dtype) else trsm
-        method.inverse(_lower(factor, dtype, upper), x)
+        method = crossovers.inverter(x.data.device_id, math.prod(x.shape[:-2]), x.shape[-1], dtype)
+        method(_lower(factor, dtype, upper), x)
     return _lower(x, dtype, upper)
-
-
-def _solver(count: int, n: int, columns: int, dtype: np.dtype[Any]) -> Callable[..., None]:
-    """The fastest way to solve; the thresholds were measured on an H100."""
-    few = columns <= 16 or count * columns <= 2048
-    if substitution.fits_resident(n, dtype) and (n <= 64 or not few):
-        return substitution.resident
-    if few and n <= (512 if count == 1 else 1024) and substitution.fits_streaming(n, columns, dtype):
-        return substitution.streaming
-    return trsm.solve
 
 
 def _lower(array: DeviceArray, dtype: np.dtype[Any], upper: bool) -> DeviceArray:

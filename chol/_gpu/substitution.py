@@ -1,4 +1,4 @@
-"""Our own solves, each one launch: `resident` for small factors, `streaming` for few right-hand sides."""
+"""Our own solves, `resident` for small factors and `streaming` for larger ones, and the latter's inverse."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from chol._gpu import gram
 from chol._gpu.compiler import kernel, shared_limit
-from chol._gpu.layout import DeviceArray, layout
+from chol._gpu.layout import DeviceArray, column_major, layout
 from chol._kernels.mappings import power_of_two, run_width, substitution_constants
 
 _MOST_THREADS = 256
@@ -43,16 +44,26 @@ def fits_streaming(n: int, columns: int, dtype: np.dtype[Any]) -> bool:
 
 def streaming(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate: bool) -> None:
     batch, (n, columns) = x.shape[:-2], x.shape[-2:]
+    _stream("stream_solve", x, factors, layout(factors, batch), b, layout(b, batch), x, n, columns, conjugate)
+
+
+def inverse(factors: DeviceArray, x: DeviceArray) -> None:
+    w = column_major(x.shape, x.dtype)
+    _stream("stream_invert", w, factors, layout(factors), w, x.shape[-1])
+    gram.complete_inverse(factors, w, x)
+
+
+def _stream(name: str, x: DeviceArray, *arguments: DeviceArray | int | bytes) -> None:
+    """Launch a kernel of stream_solve.cu, with a block for each run of the columns of `x`."""
+    n, columns = x.shape[-2:]
     width = run_width(columns)
-    blocks = math.prod(batch) * -(-columns // width)
+    blocks = math.prod(x.shape[:-2]) * -(-columns // width)
     # Many warps shorten one solve; with solves enough to fill the card, they would mostly wait.
     warps = min(
         _most_warps(n, columns, x.dtype), -(-n // _BAND), max(2, min(16, 2 * _BLOCKS_TO_FILL // blocks))
     )
     shared = (warps * _BAND * (_BAND + 1) + n * width) * x.itemsize
-    arrays = (factors, layout(factors, batch), b, layout(b, batch), x)
-    launch = kernel("stream_solve.cu", "stream_solve", x.dtype, WIDTH=width)
-    launch((blocks,), (32 * warps,), *arrays, n, columns, conjugate, shared=shared)
+    kernel("stream_solve.cu", name, x.dtype, WIDTH=width)((blocks,), (32 * warps,), *arguments, shared=shared)
 
 
 def _most_warps(n: int, columns: int, dtype: np.dtype[Any]) -> int:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import cupy
@@ -38,28 +39,29 @@ def time_row(dtype: np.dtype[Any], n: int) -> Iterator[Point]:
     batches = [batch for batch in _BATCHES if batch <= room]
     if not batches:
         return
-    matrices = _positive_definite(batches[-1], n, dtype)
+    matrices = positive_definite(batches[-1], n, dtype)
     dropped: set[str] = set()
     for batch in batches:
         methods = [method for method in candidates(batch, n, dtype) if method not in dropped]
-        seconds: Times = {method: _time(matrices[:batch], method) for method in methods}
+        calls = {method: partial(chol.cholesky_ex, matrices[:batch], method=method) for method in methods}
+        seconds: Times = {method: seconds_per_call(call) for method, call in calls.items()}
         best = min(seconds.values())
         dropped |= {loop for loop in ("looped", "streams") if seconds.get(loop, 0) > _HOPELESS * best}
         yield Point(dtype.name, n, batch, seconds)
 
 
-def _positive_definite(batch: int, n: int, dtype: np.dtype[Any]) -> DeviceArray:
+def positive_definite(batch: int, n: int, dtype: np.dtype[Any]) -> DeviceArray:
     """A dominant diagonal over noise; the times do not depend on the values as long as they factor."""
     noise = np.random.default_rng(n).random((n, n), np.float32) / n
     np.fill_diagonal(noise, 2)
     return cupy.tile(cupy.asarray(noise).astype(dtype), (batch, 1, 1))
 
 
-def _time(a: DeviceArray, method: str) -> float:
+def seconds_per_call(call: Callable[[], object]) -> float:
     def round_of(calls: int) -> float:
         start = time.perf_counter()
         for _ in range(calls):
-            chol.cholesky_ex(a, method=method)
+            call()
         cupy.cuda.get_current_stream().synchronize()
         return (time.perf_counter() - start) / calls
 

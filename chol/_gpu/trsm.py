@@ -9,16 +9,19 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from chol._gpu import triangles
-from chol._gpu.compiler import kernel
+from chol._gpu import gram, triangles
 from chol._gpu.lanes import lease
 from chol._gpu.layout import DeviceArray, column_major, is_column_major
 from chol._gpu.potrf import STREAMS
 from chol.cuda.cublas import Op
+from chol.cuda.cusolver import Fill
 
-_GRAM_SIDE = 64
 _PANELS = 4
 _NARROWEST_PANEL = 1024
+
+# A triangular solve: the triangle that is stored, and what is applied to it.
+_Step = tuple[Fill, Op]
+_FORWARD, _BACK = (Fill.LOWER, Op.N), (Fill.LOWER, Op.C)
 
 
 class _System(NamedTuple):
@@ -31,14 +34,17 @@ class _System(NamedTuple):
 
 
 def solve(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate: bool) -> None:
-    factors = _prepared(factors, conjugate)
     x[...] = b
-    _substitute(factors, x, Op.N, Op.C)
+    if x.size == factors.size // x.shape[-2] and factors.dtype.kind != "c" and factors.flags.c_contiguous:
+        # For one vector to a factor, a copy costs as much as the solve. A row-major L is a column-major L^T.
+        aligned = factors if is_column_major(factors.swapaxes(-1, -2)) else factors.copy()
+        _substitute(aligned.swapaxes(-1, -2), x, (Fill.UPPER, Op.C), (Fill.UPPER, Op.N))
+    else:
+        _substitute(_prepared(factors, conjugate), x, _FORWARD, _BACK)
     triangles.void_failures(factors, x)
 
 
 def inverse(factors: DeviceArray, x: DeviceArray) -> None:
-    """`W^H W` with `W = L^-1`. Mirroring half of the solution of `A X = I` would have a larger residual."""
     count, n = math.prod(x.shape[:-2]), x.shape[-1]
     w = cupy.zeros((*x.shape[:-2], n * n), x.dtype)
     w[..., :: n + 1] = 1
@@ -52,18 +58,10 @@ def inverse(factors: DeviceArray, x: DeviceArray) -> None:
             for left, right in pairwise(edges)
             for member in range(count)
         ]
-        _loop(
-            prepared,
-            w,
-            [_System(start, start, n - left, right - left) for start, left, right in starts],
-            Op.N,
-        )
+        _loop(prepared, w, [_System(at, at, n - left, right - left) for at, left, right in starts], _FORWARD)
     else:
-        _substitute(prepared, w, Op.N)
-    across = -(-n // _GRAM_SIDE)
-    grid = (across, across, min(count, triangles.MOST_BLOCKS))
-    kernel("gram.cu", "gram", x.dtype)(grid, (256,), w, x, count, n)
-    triangles.void_failures(factors, x)
+        _substitute(prepared, w, _FORWARD)
+    gram.complete_inverse(factors, w, x)
 
 
 def _prepared(factors: DeviceArray, conjugate: bool, room: DeviceArray | None = None) -> DeviceArray:
@@ -75,36 +73,36 @@ def _prepared(factors: DeviceArray, conjugate: bool, room: DeviceArray | None = 
     return work
 
 
-def _substitute(factors: DeviceArray, x: DeviceArray, *ops: Op) -> None:
+def _substitute(factors: DeviceArray, x: DeviceArray, *steps: _Step) -> None:
     batch, (n, columns) = x.shape[:-2], x.shape[-2:]
     count = math.prod(batch)
     if factors.size == n * n:
         # One factor for all: the batch of column-major right-hand sides is one wide matrix.
-        _loop(factors, x, [_System(0, 0, n, count * columns)], *ops)
+        _loop(factors, x, [_System(0, 0, n, count * columns)], *steps)
     elif _loop_is_faster(count, n, columns):
         starts = np.broadcast_to(np.arange(0, factors.size, n * n).reshape(factors.shape[:-2]), batch).flat
         _loop(
             factors,
             x,
             [_System(int(start), i * n * columns, n, columns) for i, start in enumerate(starts)],
-            *ops,
+            *steps,
         )
     else:
         matrices, sides = triangles.pointers(factors, batch), triangles.pointers(x, batch)
         with lease() as (lane,):
-            for op in ops:
-                lane.blas().trsm_batched(op, n, columns, x.dtype, matrices.data.ptr, sides.data.ptr, count)
+            for step in steps:
+                lane.blas().trsm_batched(*step, n, columns, x.dtype, matrices.data.ptr, sides.data.ptr, count)
 
 
-def _loop(factors: DeviceArray, x: DeviceArray, systems: list[_System], *ops: Op) -> None:
+def _loop(factors: DeviceArray, x: DeviceArray, systems: list[_System], *steps: _Step) -> None:
     with lease(min(len(systems), STREAMS)) as lanes:
         for lane, system in zip(cycle(lanes), systems):
             matrix = factors.data.ptr + system.factor * x.itemsize
             sides = x.data.ptr + system.sides * x.itemsize
-            for op in ops:
-                lane.blas().trsm(op, system.order, system.columns, x.dtype, matrix, sides, x.shape[-2])
+            for step in steps:
+                lane.blas().trsm(*step, system.order, system.columns, x.dtype, matrix, sides, x.shape[-2])
 
 
 def _loop_is_faster(count: int, n: int, columns: int) -> bool:
-    """Than cuBLAS's batched solve; measured on an H100."""
+    """Than cuBLAS's batched solve; fitted like the limits in crossovers.py."""
     return count * (64 if columns == 1 else 512) <= n

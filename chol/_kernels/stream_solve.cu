@@ -1,4 +1,5 @@
 // The streaming solve: forward and back substitution for a few right-hand sides and a factor of any order.
+// The forward half alone, on the columns of the identity, inverts the factor.
 //
 // Thread mapping: a block takes WIDTH right-hand sides of one matrix. Rows are dealt to its warps in bands of
 // 32, a row to a lane. At each step one warp solves its band against the diagonal square, by shuffles; after a
@@ -132,5 +133,30 @@ stream_solve(const Scalar* factors, LAYOUT factor_layout, const Scalar* b, LAYOU
 #pragma unroll
     for (int c = 0; c < WIDTH; ++c)
       if (first + c < columns) output[c * n + i] = conjugate ? conj(rows[i].at[c]) : rows[i].at[c];
+  }
+}
+
+// Writes the lower triangle of the inverse of L, dense and column-major. Its columns from `first` on are zero
+// above that row, so they depend only on the factor from there on.
+extern "C" __global__ void __launch_bounds__(512)
+stream_invert(const Scalar* factors, LAYOUT layout, Scalar* output, Index order) {
+  extern __shared__ __align__(16) char shared[];
+  Square* squares = reinterpret_cast<Square*>(shared);
+  Row* rows = reinterpret_cast<Row*>(squares + blockDim.x / 32);
+  const Index runs = (order + WIDTH - 1) / WIDTH, member = blockIdx.x / runs, first = blockIdx.x % runs * WIDTH;
+  const int n = order - first;
+  factors += layout.offset(member) + first * (layout.row + layout.column);
+  output += member * order * order + first * (order + 1);
+
+  for (int i = threadIdx.x; i < n; i += blockDim.x) {
+#pragma unroll
+    for (int c = 0; c < WIDTH; ++c) rows[i].at[c] = from_real(Real(i == c));
+  }
+  __syncthreads();
+  Sweep<false>{factors, layout.row, layout.column, n, rows, squares[threadIdx.x / 32]}.run();
+  for (int i = threadIdx.x; i < n; i += blockDim.x) {
+#pragma unroll
+    for (int c = 0; c < WIDTH; ++c)
+      if (c <= i) output[c * order + i] = rows[i].at[c];
   }
 }

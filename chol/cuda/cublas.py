@@ -58,7 +58,8 @@ _ONES = {code: np.ones(1, code) for code in PREFIXES}
 class Handle:
     """A cuBLAS handle on the current device, for one thread at a time. It lasts as long as the process.
 
-    Both solves overwrite `b`, which is column-major, with the solution of `op(L) x = b`.
+    Both solves overwrite `b`, which is column-major, with the solution of `op(T) x = b`, for the
+    triangle `T` of `a` that `fill` names.
     """
 
     def __init__(self) -> None:
@@ -68,19 +69,22 @@ class Handle:
     def set_stream(self, stream: int) -> None:
         _call("cublasSetStream_v2", self._handle, stream)
 
-    def trsm(self, op: Op, n: int, columns: int, dtype: np.dtype[Any], a: int, b: int, ld: int) -> None:
+    def trsm(
+        self, fill: Fill, op: Op, n: int, columns: int, dtype: np.dtype[Any], a: int, b: int, ld: int
+    ) -> None:
         """`ld` is the leading dimension of both."""
-        self._solve("trsm_v2", op, n, columns, dtype, a, ld, b, ld)
+        self._solve("trsm_v2", fill, op, n, columns, dtype, a, ld, b, ld)
 
     def trsm_batched(
-        self, op: Op, n: int, columns: int, dtype: np.dtype[Any], a_pointers: int, b_pointers: int, count: int
+        self, fill: Fill, op: Op, n: int, columns: int, dtype: np.dtype[Any], a: int, b: int, count: int
     ) -> None:
-        self._solve("trsmBatched", op, n, columns, dtype, a_pointers, n, b_pointers, n, count)
+        """`a` and `b` are device arrays of pointers to dense matrices."""
+        self._solve("trsmBatched", fill, op, n, columns, dtype, a, n, b, n, count)
 
     def _solve(
-        self, routine: str, op: Op, n: int, columns: int, dtype: np.dtype[Any], *operands: int
+        self, routine: str, fill: Fill, op: Op, n: int, columns: int, dtype: np.dtype[Any], *operands: int
     ) -> None:
-        problem = (Side.LEFT, Fill.LOWER, op, Diagonal.NON_UNIT, n, columns, _ONES[dtype.char].ctypes.data)
+        problem = (Side.LEFT, fill, op, Diagonal.NON_UNIT, n, columns, _ONES[dtype.char].ctypes.data)
         _call(f"cublas{PREFIXES[dtype.char]}{routine}", self._handle, *problem, *operands)
 
 

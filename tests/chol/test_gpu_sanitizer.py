@@ -15,9 +15,7 @@ import chol
 def test_our_kernels_are_clean(tool):
     if not (sanitizer := shutil.which("compute-sanitizer")):
         pytest.skip("compute-sanitizer is not on PATH")
-    kernels = (
-        "factor|invert|blocked|substitute|stream_solve|gram|copy_lower|complete|correct_info|void_|point_at"
-    )
+    kernels = "factor|invert|blocked|substitute|stream_|gram|copy_lower|complete|correct_info|void_|point_at"
     command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", f"--kernel-name=regex=^({kernels})"]
     run = subprocess.run([*command, sys.executable, __file__], capture_output=True, text=True, check=False)
     print(run.stdout[-4000:], run.stderr[-4000:])
@@ -48,7 +46,8 @@ def exercise():
                     for solve in (substitution.resident, substitution.streaming, trsm.solve):
                         solve(factor, b, x, conjugate=True)
                         solve(factor.copy(), b, x, conjugate=False)
-                trsm.inverse(factor, cupy.empty_like(factor))
+                for invert in (substitution.inverse, trsm.inverse):
+                    invert(factor, column_major(factor.shape, dtype))
                 chol.cholesky_ex(a, upper=True, method="batched")
                 chol.cholesky_ex(a, out=a, method="blocked")
         a = cupy.asarray(np.eye(150, dtype=dtype) + 1)

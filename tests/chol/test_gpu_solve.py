@@ -1,11 +1,13 @@
 """Solve and inverse on the GPU, on both sides of the fused kernels' limits."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import chol
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("_each_way")]
 
 DTYPES = ["float32", "float64", "complex64", "complex128"]
 
@@ -15,10 +17,21 @@ def norm(x):
 
 
 def poisoned_factor(cupy, a, upper):
+    """Row-major, so that the lower triangle and the upper one reach the solves in opposite orders."""
     factor = chol.cholesky(a, upper=upper).copy()
     named = np.tri(a.shape[-1], dtype=bool)
     factor[..., ~(named.T if upper else named)] = np.nan
     return cupy.asarray(factor)
+
+
+@pytest.fixture(params=["auto", "streaming", "cublas"])
+def _each_way(request, cupy, monkeypatch):
+    """Which way is taken depends on the shape, so each that takes any shape is also forced."""
+    from chol._gpu import crossovers, substitution, trsm
+
+    ways = {"streaming": (substitution.streaming, substitution.inverse), "cublas": (trsm.solve, trsm.inverse)}
+    for name, way in zip(("solver", "inverter"), ways.get(request.param, ()), strict=False):
+        monkeypatch.setattr(crossovers, name, lambda *_, way=way, **__: way)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -42,23 +55,25 @@ def test_solve_broadcasts_and_has_a_small_residual(cupy, wishart, dtype, n, uppe
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("batch", [(), (2,), (2, 3)])
 @pytest.mark.parametrize("upper", [False, True])
-def test_a_large_inverse_is_hermitian_and_has_a_small_residual(cupy, wishart, dtype, batch, upper):
-    a = wishart(300, batch, dtype)
+@pytest.mark.parametrize("n", [1, 33, 301])
+def test_an_inverse_is_hermitian_and_has_a_small_residual(cupy, wishart, dtype, batch, upper, n):
+    a = wishart(n, batch, dtype)
     x = chol.inverse(poisoned_factor(cupy, a, upper), upper=upper).get()
     np.testing.assert_array_equal(x, x.conj().mT)
-    residual = np.eye(300) - a.astype(np.complex128) @ x
+    residual = np.eye(n) - a.astype(np.complex128) @ x
     assert (norm(residual) / (norm(a) * norm(x))).max() < 15 * np.finfo(dtype).eps
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize("n", [4, 128, 300])
 @pytest.mark.parametrize("bad", [np.nan, 0, -1, np.inf])
-def test_a_failed_factor_gives_nan_for_that_member_alone(cupy, wishart, dtype, n, bad):
-    good = chol.cholesky(cupy.asarray(wishart(n, (3,), dtype)))
+@pytest.mark.parametrize("upper", [False, True])
+def test_a_failed_factor_gives_nan_for_that_member_alone(cupy, wishart, dtype, n, bad, upper):
+    good = poisoned_factor(cupy, wishart(n, (3,), dtype), upper)
     factor = good.copy()
     factor[1, 2, 2] = bad
-    for operation in (chol.inverse, lambda f: chol.solve(f, cupy.ones(n, dtype))):
-        result, expected = operation(factor).get(), operation(good).get()
+    for operation in (chol.inverse, partial(chol.solve, b=cupy.ones(n, dtype))):
+        result, expected = operation(factor, upper=upper).get(), operation(good, upper=upper).get()
         assert np.isnan(result[1]).all()
         np.testing.assert_array_equal(result[::2], expected[::2])
         assert np.isfinite(expected).all()

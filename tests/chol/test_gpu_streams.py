@@ -25,6 +25,19 @@ def chain(a, method):
     return factor, info, chol.solve(factor, a[..., :3]), chol.inverse(factor)
 
 
+@pytest.fixture(autouse=True)
+def _cublas_after_cusolver(request, cupy, monkeypatch):
+    """At these sizes our own kernels would solve and invert. The cuSOLVER paths exercise cuBLAS instead."""
+    from chol._gpu import crossovers, trsm
+
+    if getattr(request.node, "callspec", None) and request.getfixturevalue("method") in (
+        "batched",
+        "streams",
+    ):
+        monkeypatch.setattr(crossovers, "solver", lambda *_, **__: trsm.solve)
+        monkeypatch.setattr(crossovers, "inverter", lambda *_: trsm.inverse)
+
+
 def bits(arrays):
     return [array.get().tobytes() for array in arrays]
 
