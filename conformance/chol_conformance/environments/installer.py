@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from chol.atomic import replacing
@@ -56,7 +57,7 @@ class Installer:
     def download(self, requirements: Sequence[str], folder: Path, *options: str) -> Iterator[Path]:
         """Put in `folder` the wheels of `requirements` and of all they need."""
         for package in self._resolve(requirements, *options):
-            for wheel in package.get("wheels") or [package.get("archive", {})]:
+            for wheel in _distinct(package.get("wheels") or [package.get("archive", {})]):
                 if not (location := wheel.get("url") or wheel.get("path")):
                     raise UnavailableError(f"{package['name']} is not a wheel. Build one into {folder}.")
                 url = location if "url" in wheel else Path(location).absolute().as_uri()
@@ -113,8 +114,20 @@ def _find_uv() -> str:
     raise UnavailableError("uv, which makes environments, was not found. Run: python -m pip install uv")
 
 
+def _distinct(wheels: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Less those whose tags another has too: NVIDIA publishes some wheels twice, at hundreds of megabytes."""
+    if len(wheels) == 1:
+        return wheels
+    tags = [parse_wheel_filename(_name(wheel.get("url") or wheel["path"]))[3] for wheel in wheels]
+    return [wheel for wheel, own in zip(wheels, tags, strict=True) if not any(own < other for other in tags)]
+
+
+def _name(url: str) -> str:
+    return Path(urllib.parse.unquote(urllib.parse.urlsplit(url).path)).name
+
+
 def _fetch(url: str, sha256: str | None, folder: Path) -> Path:
-    path = folder / Path(urllib.parse.unquote(urllib.parse.urlsplit(url).path)).name
+    path = folder / _name(url)
     if path.is_file():
         with path.open("rb") as present:
             if hashlib.file_digest(present, "sha256").hexdigest() == sha256:
