@@ -29,6 +29,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      - if: matrix.session == 'tests'
+        name: Make room for NVIDIA's wheels
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /usr/local/.ghcup
       - run: scripts/nox -s ${{ matrix.session }}
       - if: ${{ !cancelled() && matrix.session == 'conformance' }}
         run: cat chol-results/report.md >> "$GITHUB_STEP_SUMMARY"
