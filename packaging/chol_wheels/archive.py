@@ -33,9 +33,9 @@ MAX_RATIO = 100
 ALWAYS_ALLOWED_BYTES = 256 * 2**20
 MAX_MEMBERS = 200_000
 
-# Where wheels are taken to be installed when they are examined.
+# Where wheels are taken to be installed when they are examined. No real folder has this name.
 PREFIX = "/prefix"
-SITE = f"{PREFIX}/lib/python3/site-packages"
+SITE = f"{PREFIX}/lib/python3.X/site-packages"
 _SCHEME = {"purelib": SITE, "platlib": SITE, "scripts": f"{PREFIX}/bin", "data": PREFIX}
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
@@ -67,6 +67,16 @@ class Wheel:
         return min((match[1] for match in found if match), default=None)
 
     @property
+    def python_version(self) -> str | None:
+        """The one Python version that its tag admits, if there is one."""
+        found = (re.fullmatch(r"cp3(\d+)t?", tag.abi) for tag in self.tags)
+        return min((f"3.{match[1]}" for match in found if match), default=None)
+
+    @property
+    def members(self) -> list[str]:
+        return _members(self.folder)
+
+    @property
     def metadata(self) -> Path:
         return self.folder / self.dist_info / "METADATA"
 
@@ -93,6 +103,11 @@ def installed_path(member: str) -> str:
     if match := re.fullmatch(r"[^/]+\.data/([^/]+)/(.+)", member):
         return posixpath.join(_SCHEME.get(match[1], f"{PREFIX}/include"), match[2])
     return f"{SITE}/{member}"
+
+
+def in_site(path: str) -> bool:
+    """Whether an installed path lies in site-packages."""
+    return f"{path}/".startswith(f"{SITE}/")
 
 
 def stays_inside(entry: str, binary: str) -> bool:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import functools
 import os
+import platform
 import posixpath
 import re
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from chol.cuda import pins, provenance
 from chol_wheels import advice, elf, nvidia, tools
@@ -30,7 +34,7 @@ class Resolution:
 
 
 class Examination:
-    """One environment, under one value of LD_LIBRARY_PATH. Nothing in it is loaded."""
+    """One environment, under one LD_LIBRARY_PATH and LD_PRELOAD. Nothing in it is loaded."""
 
     def __init__(self, installation: Installation, environ: Mapping[str, str]) -> None:
         self.installation = installation
@@ -48,7 +52,7 @@ class Examination:
         }
         value = environ.get("LD_LIBRARY_PATH")
         folders = [str(Path(folder).absolute()) for folder in re.split("[:;]", value)] if value else []
-        self.linker = Linker(self.read, folders, _system_libraries())
+        self.linker = Linker(self.read, folders, _system_libraries(), self._preloaded(environ))
         self.links = self._links()
 
     def resolutions(self) -> list[Resolution]:
@@ -73,14 +77,30 @@ class Examination:
         ]
 
     def findings(self) -> tuple[Finding, ...]:
-        checks = (self._broken_files, self._absent_wheels, self._missing_symbols, self._shadows, self._majors)
+        checks = (
+            self._broken_files,
+            self._absent_wheels,
+            self._unreached,
+            self._missing_symbols,
+            self._shadows,
+            self._broken_shadows,
+            self._majors,
+        )
         return ordered(finding for check in checks for finding in check())
 
     def _read(self, path: str) -> elf.Binary | None:
         try:
-            return elf.read(Path(path))
+            binary = elf.read(Path(path))
         except (OSError, elf.DamagedBinaryError):
             return None
+        # The linker passes over a library of another architecture.
+        return None if binary is None or binary.is_foreign(platform.machine()) else binary
+
+    def _preloaded(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """The files that LD_PRELOAD gives by path, by their SONAMEs; of two, the first."""
+        entries = reversed(re.split("[: ]", environ.get("LD_PRELOAD", "")))
+        paths = [str(Path(entry).absolute()) for entry in entries if "/" in entry]
+        return {binary.soname: path for path in paths if (binary := self.read(path)) and binary.soname}
 
     def _links(self) -> list[Link]:
         # Each of NVIDIA's libraries counts as a root of its own: loaders open them one by one, by path.
@@ -117,6 +137,36 @@ class Examination:
                 severity = Severity.ERROR if needs else Severity.WARNING
                 yield Finding(Kind.UNRESOLVED, part.component.distribution, message, fix, severity)
 
+    def _unreached(self) -> Iterator[Finding]:
+        """Needs of other packages that no search path meets, and that no absent wheel explains."""
+        in_force = self.installation.in_force()
+        majors = {part.major for part in self.wheels}
+        absent = {nvidia.by_distribution(each.name) for _, each in in_force} - self.wheels.keys()
+        for link in self.links:
+            package, parts = self.owners.get(link.requester), nvidia.providers(link.name)
+            if link.path or package is None or package not in self.users or not parts or absent & set(parts):
+                continue
+            required = [each for owner, each in in_force if owner is package]
+            declared = [part for part in parts if part in nvidia.declared(required)]
+            need = f"{posixpath.basename(link.requester)} of {package} needs {link.name}"
+            part = max(declared or parts, key=lambda part: part.major in majors)
+            if declared and part not in self.wheels:
+                message = f"{need}, and {part.component.distribution} is not installed."
+                fix = self.installation.command("install", map(_bare, filter(nvidia.is_nvidia, required)))
+                yield Finding(Kind.UNRESOLVED, part.component.distribution, message, fix)
+            elif any(canonicalize_name(each.name) == "cuda-pathfinder" for each in required):
+                continue  # it loads each library itself, when it is wanted, as CuPy does
+            elif copy := self._own_copy(link):
+                message = f"{need}, and no search path leads to {copy}. It loads only if that is preloaded."
+                fix = f"Put {posixpath.dirname(copy)} on LD_LIBRARY_PATH, until its wheel is repaired."
+                yield Finding(Kind.UNRESOLVED, package.name, message, fix, Severity.WARNING)
+            elif not self.wheels.keys() & set(parts):
+                message = f"{need}, which is not installed, and which it does not require."
+                fix = self.installation.command(
+                    "install", pins.for_major(part.major).requirements([part.name])
+                )
+                yield Finding(Kind.UNRESOLVED, package.name, message, fix, Severity.WARNING)
+
     @staticmethod
     def _matching(part: nvidia.Part, package: Package) -> str:
         """The pin for `part` of the release that shipped `package`, if that is one of NVIDIA's."""
@@ -142,7 +192,7 @@ class Examination:
         for path, part in self.own.items():
             name = posixpath.basename(path)
             shadow = self.linker.find(name)
-            if shadow.path is None or shadow.route is not Route.LIBRARY_PATH:
+            if shadow.path is None or shadow.route not in (Route.LIBRARY_PATH, Route.PRELOAD):
                 continue
             if provenance.same_release(Path(shadow.path), Path(path)):
                 continue
@@ -153,14 +203,29 @@ class Examination:
             gaps = self.linker.gaps(diverted)
             version = provenance.file_version(Path(shadow.path)) or "version unknown"
             message = (
-                f"LD_LIBRARY_PATH puts {shadow.path} ({version}) before the {name} of {self.wheels[part]}"
+                f"{shadow.route} puts {shadow.path} ({version}) before the {name} of {self.wheels[part]}"
             )
             message += f", for {', '.join(victims)}." if victims else ", for whatever opens it by name."
             message += f" It lacks {gaps[0]}." if gaps else ""
-            fix = f"Take {posixpath.dirname(shadow.path)} out of LD_LIBRARY_PATH."
+            entry = shadow.path if shadow.route is Route.PRELOAD else posixpath.dirname(shadow.path)
+            fix = f"Take {entry} out of {shadow.route}."
             severity = Severity.ERROR if victims else Severity.WARNING
             symbols = tuple(dict.fromkeys(symbol for gap in gaps for symbol in gap.symbols))
             yield Finding(Kind.SHADOWED, self.wheels[part].name, message, fix, severity, symbols)
+
+    def _broken_shadows(self) -> Iterator[Finding]:
+        """Files on LD_LIBRARY_PATH that have a library's name and are none: the linker stops at those."""
+        for path, part in self.own.items():
+            for folder in self.linker.library_path:
+                file = Path(folder, posixpath.basename(path))
+                if self.read(str(file)):
+                    break
+                if self.read(path) and _is_unloadable(file):
+                    message = (
+                        f"LD_LIBRARY_PATH puts {file}, which is damaged, before that of {self.wheels[part]}."
+                    )
+                    fix = f"Take {folder} out of LD_LIBRARY_PATH."
+                    yield Finding(Kind.SHADOWED, self.wheels[part].name, message, fix)
 
     def _majors(self) -> Iterator[Finding]:
         majors = sorted({part.major for part in self.wheels})
@@ -207,6 +272,19 @@ class Examination:
 def _uses_cuda(package: Package) -> bool:
     """Whether a package has binaries and may require NVIDIA's wheels, if only through an extra."""
     return bool(package.libraries) and any(map(nvidia.is_nvidia, package.requirements))
+
+
+def _bare(requirement: Requirement) -> str:
+    return str(requirement).partition(";")[0]
+
+
+def _is_unloadable(file: Path) -> bool:
+    try:
+        return elf.read(file) is None
+    except elf.DamagedBinaryError:
+        return True
+    except OSError:
+        return False
 
 
 def _system_libraries() -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any
 from chol.errors import InputError
 from chol_wheels import tools
 
+_MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}  # those that NVIDIA has wheels for
 _VERSION_INDEX = 0x7FFF  # the top bit only marks a version as hidden
 
 
@@ -41,6 +43,21 @@ class Binary:
     needed: tuple[str, ...] = ()
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
+    machine: str | None = None
+
+    def is_foreign(self, machine: str) -> bool:
+        """Whether it is known not to run on `machine`, an architecture as wheel tags name it."""
+        return machine in _MACHINES.values() and self.machine != machine
+
+    @property
+    def is_extension(self) -> bool:
+        """Whether Python can import it."""
+        name = self.file.name
+        if re.search(r"\.(cpython-[^.]+|abi3)\.so$", name):
+            return True
+        # Reading symbols is slow, so a name such as libtorch.so is taken at its word.
+        plain = name.endswith(".so") and not name.startswith("lib")
+        return plain and f"PyInit_{name.removesuffix('.so')}" in self.symbols.exported
 
     @functools.cached_property
     def symbols(self) -> Symbols:
@@ -64,6 +81,7 @@ def read(file: Path) -> Binary | None:
             needed=tuple(tag.needed for tag in dynamic.iter_tags("DT_NEEDED")),
             rpath=_entries(tag.rpath for tag in dynamic.iter_tags("DT_RPATH")),
             runpath=_entries(tag.runpath for tag in dynamic.iter_tags("DT_RUNPATH")),
+            machine=_MACHINES.get(elf["e_machine"]),
         )
 
 

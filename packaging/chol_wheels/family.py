@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import re
+import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion
 
 from chol.errors import InputError
-from chol_wheels import archive, nvidia
+from chol_wheels import archive, linker, nvidia
 from chol_wheels.elf import Binary
 
 
@@ -25,6 +27,7 @@ class Family:
         binaries: Every binary, by its installed path.
         owners: The wheel of each of those paths.
         requirements: The NVIDIA requirements in force on Linux, with no markers.
+        others: The other requirements in force.
     """
 
     wheels: tuple[archive.Wheel, ...]
@@ -32,6 +35,7 @@ class Family:
     binaries: dict[str, Binary]
     owners: dict[str, archive.Wheel]
     requirements: tuple[Requirement, ...]
+    others: tuple[Requirement, ...]
 
     @property
     def names(self) -> str:
@@ -56,35 +60,83 @@ def gather(paths: Sequence[Path], folder: Path, extras: Collection[str] = ()) ->
             f"wheels for {' and '.join(machines)} cannot be installed together; audit them apart"
         )
     machine = machines[0] if machines else "x86_64"
+    for wheel in wheels:
+        if wheel.machine and wheel.binaries and all(b.is_foreign(machine) for b in wheel.binaries.values()):
+            raise InputError(
+                f"{wheel.path} is tagged for {machine}, and none of its binaries is built for it"
+            )
     members = [(archive.installed_path(name), wheel, name) for wheel in wheels for name in wheel.binaries]
+    files = [archive.installed_path(name) for wheel in wheels for name in wheel.members]
+    requirements = in_force(wheels, machine, extras)
     return Family(
         wheels,
         machine,
-        binaries={path: wheel.binaries[name] for path, wheel, name in members},
+        binaries={
+            path: _as_installed(wheel.binaries[name], path, wheel, files) for path, wheel, name in members
+        },
         owners={path: wheel for path, wheel, _ in members},
-        requirements=tuple(each for wheel in wheels for each in in_force(wheel, machine, extras)),
+        requirements=tuple(filter(nvidia.is_nvidia, requirements)),
+        others=tuple(each for each in requirements if not nvidia.is_nvidia(each)),
     )
 
 
-def in_force(wheel: archive.Wheel, machine: str, extras: Collection[str] = ()) -> Iterator[Requirement]:
-    """The wheel's NVIDIA requirements that apply where it installs, stripped of their markers."""
+def in_force(
+    wheels: Sequence[archive.Wheel], machine: str, extras: Collection[str] = ()
+) -> list[Requirement]:
+    """The requirements that apply once the wheels install, with the extras that they ask of each other."""
+    chosen = {wheel.name: {"", *extras} for wheel in wheels}
+    while True:
+        active = [each for wheel in wheels for each in _applying(wheel, machine, chosen[wheel.name])]
+        count = sum(map(len, chosen.values()))
+        for each in active:
+            chosen.get(canonicalize_name(each.name), set()).update(each.extras)
+        if count == sum(map(len, chosen.values())):
+            return active
+
+
+def _applying(wheel: archive.Wheel, machine: str, extras: Collection[str]) -> Iterator[Requirement]:
+    """One wheel's requirements whose markers hold, stripped of those markers."""
     environment = {
         "os_name": "posix",
         "sys_platform": "linux",
         "platform_system": "Linux",
         "platform_machine": machine,
     }
-    for tag in wheel.tags:
-        if match := re.fullmatch(r"cp3(\d+)t?", tag.abi):
-            environment |= {"python_version": f"3.{match[1]}", "python_full_version": f"3.{match[1]}.0"}
-    for requirement in filter(nvidia.is_nvidia, wheel.requirements):
+    if version := wheel.python_version:
+        environment |= {"python_version": version, "python_full_version": f"{version}.0"}
+    for requirement in wheel.requirements:
         try:
             marker = requirement.marker
-            applies = not marker or any(marker.evaluate({**environment, "extra": e}) for e in ("", *extras))
-        except (UndefinedComparison, UndefinedEnvironmentName) as error:
+            applies = not marker or any(marker.evaluate({**environment, "extra": e}) for e in extras)
+        except (UndefinedComparison, UndefinedEnvironmentName, InvalidVersion) as error:
+            if not nvidia.is_nvidia(requirement):
+                continue
             raise InputError(
                 f"{wheel.path} has a marker that cannot be judged, in {requirement}: {error}"
             ) from None
         if applies:
             named = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
             yield Requirement(f"{requirement.name}{named}{requirement.specifier}")
+
+
+def _as_installed(binary: Binary, path: str, wheel: archive.Wheel, files: Sequence[str]) -> Binary:
+    """The binary, with each search path entry respelled to lead where it would once `files` are installed."""
+
+    def exists(folder: str) -> bool:
+        holders = (*files, *(f"{archive.SITE}/{part.component.folder}/" for part in nvidia.parts()))
+        return any(each.startswith(f"{folder}/") for each in holders)
+
+    def respell(entry: str) -> str:
+        if not archive.stays_inside(entry, path):
+            return entry
+        steps = entry.replace(f"/python{wheel.python_version}/", "/python3.X/").split("/")
+        # `..` leads nowhere from a folder that does not exist.
+        for count in range(2, len(steps)):
+            head = "/".join(steps[:count])
+            if steps[count] == ".." != steps[count - 1] and not exists(linker.expand(head, path) or ""):
+                return head
+        return "/".join(steps)
+
+    return dataclasses.replace(
+        binary, rpath=tuple(map(respell, binary.rpath)), runpath=tuple(map(respell, binary.runpath))
+    )

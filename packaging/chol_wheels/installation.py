@@ -86,14 +86,16 @@ def inspect(python: str) -> Installation:
         raise InputError(f"{python} did not run as a Python interpreter") from None
     packages: dict[str, Package] = {}
     for distribution in importlib.metadata.distributions(path=list(filter(None, path))):
-        if name := _name(distribution):
-            package = Package(
-                canonicalize_name(name),
-                distribution.version,
-                tuple(_requirements(distribution)),
-                tuple(_libraries(distribution)),
-            )
-            packages.setdefault(package.name, package)
+        # One package with unreadable metadata must not hide the rest.
+        with contextlib.suppress(OSError, UnicodeDecodeError, csv.Error):
+            if name := _name(distribution):
+                package = Package(
+                    canonicalize_name(name),
+                    distribution.version,
+                    tuple(_requirements(distribution)),
+                    tuple(_libraries(distribution)),
+                )
+                packages.setdefault(package.name, package)
     return Installation(executable, version, packages)
 
 

@@ -1,6 +1,6 @@
 """A model of glibc's dynamic linker: which file each needed library comes from, and which symbols are absent.
 
-For a library that is not loaded yet, it searches in this order:
+For a library that is neither loaded yet nor in LD_PRELOAD, it searches in this order:
 
 1. the RPATH of the binary that needs it, and of each binary that led to that one, unless it has a RUNPATH;
 2. LD_LIBRARY_PATH;
@@ -27,6 +27,7 @@ class Route(StrEnum):
     """How a library was found."""
 
     LOADED = "already loaded"
+    PRELOAD = "LD_PRELOAD"
     PATH = "its path"
     RPATH = "RPATH"
     LIBRARY_PATH = "LD_LIBRARY_PATH"
@@ -79,6 +80,7 @@ class Linker:
     read: Callable[[str], Binary | None]
     library_path: Sequence[str] = ()
     system: Mapping[str, str] = field(default_factory=dict)
+    preloaded: Mapping[str, str] = field(default_factory=dict)
 
     def load(self, root: str) -> list[Link]:
         """Every link that loading `root` into a fresh process makes, breadth first as the linker does."""
@@ -101,14 +103,18 @@ class Linker:
         return links
 
     def load_each(self, binaries: Iterable[str]) -> list[Link]:
-        """The links of all `binaries`. One that another loads is judged only as loaded by that other."""
+        """The links of all `binaries`.
+
+        A library that another loads is judged only as loaded by that other. An extension module is also
+        judged alone, since it can be imported first.
+        """
         loads = {root: self.load(root) for root in binaries}
         links: dict[Link, None] = {}
         reached: set[str | None] = set()
         for root in sorted(
             loads, key=lambda root: -len({root, *(link.path for link in loads[root])} - {None})
         ):
-            if root not in reached:
+            if root not in reached or self._binary(root).is_extension:
                 links.update(dict.fromkeys(loads[root]))
                 reached.update(link.path for link in loads[root])
         return list(links)
@@ -145,6 +151,7 @@ class Linker:
         if "/" in name:
             yield expand(name, chain[0]), Route.PATH
             return
+        yield self.preloaded.get(name), Route.PRELOAD
         runpath = self._binary(chain[0]).runpath if chain else ()
         inherited = [] if runpath else [path for path in chain if not self._binary(path).runpath]
         folders = [

@@ -7,9 +7,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from chol.cuda import pins
+
+# NVIDIA's libraries that the table does not cover. Each name is also in its wheel's name or toolkit extra.
+_UNCOVERED = ("cudss", "cufile", "cupti", "cusparseLt", "cutensor", "npp", "nvjpeg", "nvshmem", "nvvm")
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -47,6 +52,29 @@ def is_copy(path: str, soname: str | None) -> bool:
     return any(component_name(name) or is_driver(name) for name in names)
 
 
+def uncovered_name(file_name: str) -> str | None:
+    """The product that a library belongs to, if it is NVIDIA's but outside the table: `cufile`, say."""
+    found = (name for name in _UNCOVERED if re.match(rf"lib{name}[A-Za-z0-9]*[-._]", file_name))
+    return next(map(str.lower, found), None)
+
+
+def is_library_wheel(name: str) -> bool:
+    """Whether a distribution is NVIDIA's own wheel of a library, in the table or not."""
+    words = canonicalize_name(name).split("-")
+    uncovered = words[0] in ("nvidia", "cutensor") and any(each.lower() in words for each in _UNCOVERED)
+    return uncovered or by_distribution(name) is not None
+
+
+def requirement_for(product: str, requirements: Iterable[Requirement]) -> str | None:
+    """The requirement that installs a product outside the table, going by its name."""
+    for each in requirements:
+        if is_toolkit(each) and {product, "all"} & set(map(canonicalize_name, each.extras)):
+            return f"{each.name}[{product}]"
+        if product in canonicalize_name(each.name).split("-"):
+            return each.name
+    return None
+
+
 def providers(soname: str) -> list[Part]:
     """The components that ship a library under exactly this SONAME. Both majors ship some."""
     return [part for part in parts() if _ships(part, soname)]
@@ -59,7 +87,7 @@ def _ships(part: Part, soname: str) -> bool:
 
 
 def _plain(file_name: str) -> str:
-    unhashed = re.sub(r"-[0-9a-f]{8}(?=\.so)", "", file_name)
+    unhashed = re.sub(r"[-.][0-9a-f]{8}(?=\.so)", "", file_name)
     return f"{unhashed}." if unhashed.endswith(".so") else unhashed
 
 
@@ -95,6 +123,40 @@ def _through_toolkit(requirements: list[Requirement]) -> Iterator[Part]:
                 for version in versions
             ):
                 yield part
+
+
+def conflict(requirements: Iterable[Requirement]) -> list[Requirement]:
+    """Requirements that plainly cannot be met together; only the package index can rule out every conflict.
+
+    They are bounds on `cuda-toolkit` that leave no release, or that and a wheel held below its oldest one.
+    """
+    requirements = list(requirements)
+    toolkit = list(filter(is_toolkit, requirements))
+    bounds = SpecifierSet(",".join(str(each.specifier) for each in toolkit))
+    if not _admits(bounds, "0"):
+        return toolkit
+    oldest = next(iter(bounds.filter(pins.releases())), None)
+    pinned = set(_through_toolkit(toolkit))
+    if oldest is None or len({part.major for part in pinned}) != 1:
+        return []
+    floors = dict.fromkeys(("cudart", "nvrtc"), oldest.rpartition(".")[0]) | dict(pins.releases()[oldest])
+    for each in requirements:
+        part = by_distribution(each.name)
+        if part and part in pinned and not _admits(each.specifier, floors.get(part.name, "0")):
+            return [each, *toolkit]
+    return []
+
+
+def _admits(specifiers: SpecifierSet, floor: str) -> bool:
+    """Whether some version from `floor` up meets `specifiers`."""
+    # If one does, so does one at a bound or just over it.
+    edges = [floor, *(each.version.removesuffix(".*") for each in specifiers if each.operator != "===")]
+    versions = [Version(edge) for edge in edges]
+    for release in [version.release for version in versions]:
+        after = ((*release, 0, 0, 0, 1), (*release[:-1], release[-1] + 1))
+        versions += [Version(".".join(map(str, each))) for each in after]
+    exact = any(each.operator == "===" for each in specifiers)
+    return exact or any(v >= Version(floor) and specifiers.contains(v, prereleases=True) for v in versions)
 
 
 def indirect_libraries(needed: Iterable[str], major: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import posixpath
 import re
 import sys
@@ -15,7 +16,7 @@ from packaging.utils import canonicalize_name
 
 from chol.cuda import pins
 from chol.errors import InputError, UnavailableError
-from chol_wheels import archive, family, linker, nvidia, tools
+from chol_wheels import archive, audit, family, linker, nvidia, tools
 from chol_wheels.elf import Binary
 
 
@@ -52,6 +53,8 @@ def repair(
         scratch = Path(name)
         original = archive.unpack(path, scratch / "original")
         _check_repairable(original, entry)
+        original = _with_platlib_at_root(original)
+        _lead_to_own_libraries(original)
         audited = _run_auditwheel(original, scratch, entry, auditwheel_options)
         output = destination / audited.name
         if output.exists() and output.samefile(path):
@@ -63,6 +66,7 @@ def repair(
             for member, binary in wheel.binaries.items()
         ]
         added = [] if keep_requirements else list(_lacking_requirements(wheel, entry))
+        _check_addable(original, added)
         _add_requirements(wheel.metadata, added)
         destination.mkdir(parents=True, exist_ok=True)
         archive.pack(wheel, output)
@@ -89,11 +93,54 @@ def _check_repairable(wheel: archive.Wheel, entry: pins.Pins) -> None:
             if entry.major not in (majors := [part.major for part in nvidia.providers(name)]):
                 advice = f"Pass --cuda {majors[0]}." if majors else "Build against that major version."
                 raise refuse(f"{member} links {name}. {advice}")
-            if not archive.installed_path(member).startswith(f"{archive.SITE}/"):
+            if not archive.in_site(archive.installed_path(member)):
                 raise refuse(f"{member} installs outside site-packages, out of $ORIGIN's reach. Move it in.")
-    required = list(family.in_force(wheel, wheel.machine))
-    if (majors := sorted({part.major for part in nvidia.declared(required)})) and entry.major not in majors:
-        raise refuse(f"it requires {', '.join(map(str, required))}, of CUDA {majors[0]}.")
+    for each in family.in_force([wheel], wheel.machine):
+        if (majors := sorted({part.major for part in nvidia.declared([each])})) and entry.major not in majors:
+            raise refuse(f"it requires {each}, of CUDA {majors[0]}.")
+
+
+def _check_addable(wheel: archive.Wheel, added: Sequence[str]) -> None:
+    combined = [*family.in_force([wheel], wheel.machine or ""), *map(Requirement, added)]
+    if added and (conflict := nvidia.conflict(combined)):
+        raise InputError(
+            f"{wheel.path.name} would not install: nothing meets {' and '.join(map(str, conflict))}. "
+            "Loosen its own requirement, or pass --keep-requirements."
+        )
+
+
+def _with_platlib_at_root(wheel: archive.Wheel) -> archive.Wheel:
+    """Move `.data/platlib` to the root. It installs alike, and auditwheel gets its depth wrong."""
+    binaries = dict(wheel.binaries)
+    for member in wheel.members:
+        if match := re.fullmatch(r"[^/]+\.data/platlib/(.+)", member):
+            target = wheel.folder / match[1]
+            if target.exists() or any(parent.is_file() for parent in target.parents):
+                raise InputError(
+                    f"{wheel.path.name} has another file in the way of {member}. Build it again."
+                )
+            target.parent.mkdir(parents=True, exist_ok=True)
+            (wheel.folder / member).rename(target)
+            if member in binaries:
+                binaries[match[1]] = dataclasses.replace(binaries.pop(member), file=target)
+    return dataclasses.replace(wheel, binaries=binaries)
+
+
+def _lead_to_own_libraries(wheel: archive.Wheel) -> None:
+    """Point each binary at the libraries that the wheel holds, so that auditwheel copies in no second one."""
+    paths = {archive.installed_path(member): binary for member, binary in wheel.binaries.items()}
+    paths = {path: binary for path, binary in paths.items() if archive.in_site(path)}
+    for path, binary in paths.items():
+        present = [*binary.rpath, *binary.runpath]
+        reached = {linker.expand(each, path) for each in present}
+        lacking = []
+        for name in binary.needed:
+            holders = [posixpath.dirname(each) for each in paths if posixpath.basename(each) == name]
+            if len(holders) == 1 and holders[0] not in reached and name not in audit.manylinux_libraries():
+                lacking.append(linker.relative_entry(holders[0], path))
+        if lacking:
+            relocatable = filter(linker.is_relocatable, present)
+            _set_rpath(binary, list(dict.fromkeys([*relocatable, *lacking, *present])))
 
 
 def _run_auditwheel(wheel: archive.Wheel, scratch: Path, entry: pins.Pins, options: Sequence[str]) -> Path:
@@ -119,7 +166,7 @@ def _run_auditwheel(wheel: archive.Wheel, scratch: Path, entry: pins.Pins, optio
     done = tools.run(command)
     if done.returncode:
         cause = (done.stderr.strip().splitlines() or ["no message"])[-1].replace(str(copy), copy.name)
-        advice = " Put it on LD_LIBRARY_PATH, or leave it out with --exclude." * ("not be located" in cause)
+        advice = ". Put it on LD_LIBRARY_PATH, or leave it out with --exclude." * ("not be located" in cause)
         raise InputError(
             f"auditwheel could not repair {copy.name}: {cause.partition(': ')[2] or cause}{advice}"
         )
@@ -143,14 +190,18 @@ def _relink(member: str, binary: Binary, original: Binary | None, entry: pins.Pi
     for name in indirect:
         _patchelf(binary, "--add-needed", name)
     if binary.rpath != rpath or binary.runpath:
-        _patchelf(binary, "--remove-rpath")
-        if rpath:
-            _patchelf(binary, "--force-rpath", "--set-rpath", ":".join(rpath))
+        _set_rpath(binary, rpath)
     if before.rpath == rpath and not before.runpath and not indirect:
         return None
     kept = {linker.expand(each, path) for each in rpath}
     removed = tuple(dict.fromkeys(each for each in present if linker.expand(each, path) not in kept))
     return Change(member, rpath, removed, tuple(indirect))
+
+
+def _set_rpath(binary: Binary, entries: Sequence[str]) -> None:
+    _patchelf(binary, "--remove-rpath")
+    if entries:
+        _patchelf(binary, "--force-rpath", "--set-rpath", ":".join(entries))
 
 
 def _patchelf(binary: Binary, *arguments: str) -> None:
@@ -164,7 +215,7 @@ def _lacking_requirements(wheel: archive.Wheel, entry: pins.Pins) -> Iterator[st
     names = sorted(
         {component.name for binary in wheel.binaries.values() for component in _components(binary, entry)}
     )
-    present = list(family.in_force(wheel, wheel.machine or ""))
+    present = family.in_force([wheel], wheel.machine or "")
     for text in entry.requirements(names):
         wanted = Requirement(text)
         same = [each for each in present if canonicalize_name(each.name) == wanted.name]

@@ -34,6 +34,8 @@ def audit(chol_wheels, workshop):
         {"requires": ["cuda-toolkit[all]==13.9.1"]},
         {"requires": [f"{PIN}; sys_platform == 'linux'", "nvidia-cublas-cu12; os_name == 'nt'"]},
         {"member": "demo-1.0.data/platlib/demo/core.so"},
+        {"rpath": "$ORIGIN/../demo/../nvidia/cu13/lib"},
+        {"requires": ["cuda-toolkit[cublas]>13.0.1,<13.1", "nvidia-cublas>13.0.2.14,<13.1.1"]},
         {"member": "core.so", "rpath": "${ORIGIN}/nvidia/cu13/lib"},
         {
             "links": ["libcudnn.so.9", "libcudnn_ops.so.9"],
@@ -63,7 +65,20 @@ def test_a_sound_wheel_passes(audit, sound):
         ({"requires": [f"{PIN}; extra == 'gpu'"]}, ["undeclared"], "--extra"),
         ({"requires": [f"{PIN}; sys_platform == 'win32'"]}, ["undeclared"], "nvidia-cublas"),
         ({"links": [LT, "libother.so.1"]}, ["unresolved"], "libother.so.1, which is not in these wheels"),
-        ({"links": ["libcublasLt.so.11"]}, ["unresolved"], "no wheel of CUDA 12 or 13"),
+        ({"links": ["libcublasLt.so.11"]}, ["unresolved"], "pins for CUDA 12 and 13 do not cover"),
+        ({"rpath": "$ORIGIN/build/../../nvidia/cu13/lib"}, ["unresolved"], f"Add {RPATH} to its RPATH"),
+        ({"requires": [PIN, "cuda-toolkit<13"]}, ["unsatisfiable"], "cuda-toolkit<13"),
+        ({"requires": ["cuda-toolkit[cublas]==13.2.*", "nvidia-cublas<13.1"]}, ["unsatisfiable"], "<13.1"),
+        ({"links": [LT, "libcufile.so.0"]}, ["undeclared"], "Require NVIDIA's cufile wheel"),
+        (
+            {
+                "links": [LT, "libcusparseLt.so.0"],
+                "requires": [PIN, "nvidia-cusparselt-cu13"],
+                "rpath": "$ORIGIN",
+            },
+            ["unresolved"],
+            "which nvidia-cusparselt-cu13 installs, but no search path leads there",
+        ),
         ({"rpath": f"{RPATH}:/home/ci/build"}, ["absolute-path"], "/home/ci/build"),
         ({"rpath": f"{RPATH}:lib"}, ["absolute-path"], "in lib."),
         ({"rpath": f"{RPATH}:$ORIGIN/{'../' * 9}usr/lib"}, ["absolute-path"], "../usr/lib"),
@@ -95,6 +110,20 @@ def test_a_vendored_library_is_found_under_any_name(audit, workshop, member, son
 def test_a_copy_of_an_nvidia_library_outside_the_table_is_a_warning(audit, workshop):
     answer = audit(files={"demo.libs/libcufile-0f3a9b1c.so.0": workshop.library("libcufile.so.0")})
     assert (answer.code, answer.kinds("warning")) == (0, ["vendored"])
+
+
+def test_a_declared_library_outside_the_table_is_unchecked_until_its_wheel_is_given(chol_wheels, workshop):
+    cufile = workshop.library("libcufile.so.0")
+    core = workshop.library("core.so", links=[cufile], rpath=RPATH)
+    wheel = workshop.wheel({"demo/core.so": core}, requires=["cuda-toolkit[cufile]==13.*"])
+    alone = chol_wheels("audit", wheel, "--json")
+    assert (alone.code, alone.kinds("warning")) == (0, ["unresolved"])
+    plugin = workshop.library("libcufile_rdma.so.1", links=["libmlx5.so.1"])
+    files = {f"nvidia/cu13/lib/{each.name}": each for each in (cufile, plugin)}
+    assert (
+        chol_wheels("audit", wheel, workshop.wheel(files, name="nvidia_cufile"), "--json").json["findings"]
+        == []
+    )
 
 
 def test_a_missing_tool_is_not_blamed_on_the_wheel(audit, monkeypatch):
@@ -131,6 +160,40 @@ def test_only_an_rpath_is_inherited(audit, workshop, tag, errors):
     assert (
         audit(links=[inner], files={"demo/libinner.so": inner}, **{tag: f"$ORIGIN:{RPATH}"}).kinds() == errors
     )
+
+
+@pytest.mark.parametrize("name", ["inner.abi3.so", "inner.so"])
+def test_an_extension_module_must_load_alone(audit, workshop, name):
+    inner = workshop.library(name, defines=["PyInit_inner"], links=[LT])
+    answer = audit(links=[inner], files={f"demo/{name}": inner}, rpath=f"$ORIGIN:{RPATH}")
+    assert answer.kinds() == ["unresolved"]
+
+
+def test_extras_that_the_wheels_ask_for_are_in_force(chol_wheels, workshop):
+    core = workshop.library("core.so", links=[LT], rpath=RPATH)
+    requires = [f"{PIN}; extra == 'gpu'", "demo[gpu]; extra == 'all'"]
+    back = workshop.wheel({"demo/core.so": core}, requires=requires)
+    front = workshop.wheel({}, name="front", requires=["Demo[all]"], tag="py3-none-any")
+    assert [chol_wheels("audit", back, *more).code for more in ([], ["--extra=all"], [front])] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("python", "tag", "code"),
+    [("python3.12", "cp312-cp312", 0), ("python3.12", "py3-none", 1), ("python3", "cp312-cp312", 1)],
+)
+def test_a_script_reaches_site_packages_only_for_a_known_python(chol_wheels, workshop, python, tag, code):
+    tool = workshop.library(
+        "tool", links=[LT], rpath=f"$ORIGIN/../lib/{python}/site-packages/nvidia/cu13/lib"
+    )
+    files = {"demo-1.0.data/scripts/tool": tool}
+    wheel = workshop.wheel(files, requires=[PIN], tag=f"{tag}-linux_{platform.machine()}")
+    assert chol_wheels("audit", wheel).code == code
+
+
+def test_a_wheel_tagged_for_another_architecture_is_refused(chol_wheels, workshop):
+    other = "aarch64" if platform.machine() == "x86_64" else "x86_64"
+    wheel = workshop.wheel({"demo/core.so": workshop.library("core.so")}, tag=f"py3-none-linux_{other}")
+    assert f"is tagged for {other}" in chol_wheels("audit", wheel).err
 
 
 def test_no_code_of_the_wheel_runs(audit, tmp_path):

@@ -129,6 +129,61 @@ def test_a_lost_library_is_put_back(new_environment, doctor, follow, load_error,
     assert load_error(python, "cusparse") == ""
 
 
+@pytest.fixture(scope="module")
+def runtime(workshop):
+    """A stand-in for the CUDA 12 runtime's wheel."""
+    library = workshop.library("libcudart.so.12", defines=["cudaMalloc"])
+    return workshop.wheel(
+        {"nvidia/cuda_runtime/lib/libcudart.so.12": library}, name="nvidia_cuda_runtime_cu12"
+    )
+
+
+@pytest.mark.parametrize(
+    ("link", "requires", "severity", "fix"),
+    [
+        ("libcudart.so.12", "nvidia-cuda-runtime-cu12", "warning", "cuda_runtime/lib on LD_LIBRARY_PATH"),
+        ("libcurand.so.10", "nvidia-cuda-runtime-cu12", "warning", "cuda-toolkit[curand]>=12.4,<13"),
+        ("libcufft.so.12", "cuda-toolkit[cufft]==13.*", "error", "cuda-toolkit[cufft]==13.*"),
+    ],
+)
+def test_a_package_that_finds_no_library_is_named(
+    new_environment, workshop, doctor, runtime, monkeypatch, link, requires, severity, fix
+):
+    monkeypatch.setattr("chol_wheels.doctor._system_libraries", dict)
+    wheel = workshop.wheel({"demo/core.so": workshop.library("core.so", links=[link])}, requires=[requires])
+    (finding,) = doctor(new_environment("--no-deps", wheel, runtime)).json["findings"]
+    assert (finding["kind"], finding["severity"]) == ("unresolved", severity)
+    assert fix in finding["fix"]
+
+
+def test_shadows_are_judged_as_the_linker_treats_them(
+    new_environment, workshop, doctor, runtime, monkeypatch
+):
+    rpath = "$ORIGIN/../nvidia/cuda_runtime/lib"
+    core = workshop.library("core.so", links=["libcudart.so.12"], rpath=rpath)
+    wheel = workshop.wheel({"demo/core.so": core}, requires=["nvidia-cuda-runtime-cu12"])
+    python = new_environment("--no-deps", wheel, runtime)
+    shadow = workshop.library("libcudart.so.12")
+    with monkeypatch.context() as patch:
+        patch.setenv("LD_PRELOAD", str(shadow))  # it wins even over an RPATH
+        (finding,) = doctor(python).json["findings"]
+    assert (finding["severity"], finding["fix"]) == ("error", f"Take {shadow} out of LD_PRELOAD.")
+
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(shadow.parent))
+    content = shadow.read_bytes()
+    shadow.write_bytes(content[:18] + b"\x15\x00" + content[20:])  # built for PowerPC, so passed over
+    assert doctor(python).json["findings"] == []
+    shadow.write_bytes(b"")
+    assert doctor(python).kinds() == ["shadowed"]
+
+
+def test_unreadable_metadata_hides_no_other_package(new_environment, doctor, runtime):
+    python = new_environment(runtime)
+    (site(python) / "old-1.dist-info").mkdir()
+    (site(python) / "old-1.dist-info/METADATA").write_bytes(b"Name: old\nAuthor: Andr\xe9\n")
+    assert doctor(python).json["packages"] == {"nvidia-cuda-runtime-cu12": "1.0"}
+
+
 def test_the_text_holds_what_a_maintainer_asks_for(new_environment, chol_wheels):
     python = new_environment(*CUSPARSE_12)
     answer = chol_wheels("doctor", "--python", python.parents[1])

@@ -54,8 +54,9 @@ def test_one_list_can_be_printed_bare(chol_wheels):
     assert answer.out == "cuda-toolkit[cublas,cusolver,cusparse,nvjitlink]>=12.4,<13\n"
 
 
-def test_a_binary_outside_the_wheel_is_refused(chol_wheels):
-    assert chol_wheels("pins", "--cuda=12", "--binary=../x.so").code == 2
+@pytest.mark.parametrize("binary", ["../x.so", "demo-1.0.data/scripts/tool"])
+def test_a_binary_outside_site_packages_is_refused(chol_wheels, binary):
+    assert chol_wheels("pins", "--cuda=12", "--binary", binary).code == 2
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,14 @@ def test_the_linker_takes_a_repaired_wheel_past_a_shadow(repair, workshop, run, 
     assert str(shadow) not in maps
 
 
+def test_libraries_in_platlib_are_reached_and_not_copied_in_again(repair, workshop, run):
+    outside, own = workshop.library("liboutside.so.1"), workshop.library("libown.so.1")
+    core = workshop.library("core.so", links=[outside, own], rpath=f"{outside.parent}:{own.parent}")
+    wheel = repair(workshop.wheel({"demo-1.0.data/platlib/demo/core.so": core, "demo/lib/libown.so.1": own}))
+    assert [member for member in wheel.binaries if "libown" in member] == ["demo/lib/libown.so.1"]
+    run(sys.executable, "-c", f"import ctypes; ctypes.CDLL('{wheel.folder}/demo/core.so')")
+
+
 def test_options_reach_auditwheel_and_requirements_can_be_kept(repair, workshop):
     core = workshop.library("core.so", links=[CUSOLVER, "libtorch.so"])
     tag = f"manylinux_2_28_{platform.machine()}"
@@ -110,6 +118,8 @@ def test_executables_stay_executable(repair, workshop):
     [
         ("demo/core.so", ["libcusolver.so.12"], [], "Pass --cuda 13"),
         ("demo/core.so", [CUSOLVER], ["nvidia-cublas"], "it requires nvidia-cublas, of CUDA 13"),
+        ("demo/core.so", [CUSOLVER], ["nvidia-cublas-cu12", "nvidia-cufft"], "nvidia-cufft, of CUDA 13"),
+        ("demo/core.so", [CUSOLVER], ["nvidia-cublas-cu12==12.1.3.1"], "would not install"),
         ("demo/core.so", ["libabsent.so.1"], [], '"libabsent.so.1" could not be located'),
         ("demo/libcudart.so.12", [], [], "a copy of an NVIDIA library"),
         ("demo-1.0.data/scripts/tool", [CUSOLVER], [], "outside site-packages"),

@@ -58,7 +58,7 @@ def execute(args: argparse.Namespace) -> int:
             )
         found = audit.check(members, args.allow)
         survey = edges.Survey()
-        if args.range and not any(finding.kind is Kind.MIXED_MAJORS for finding in found):
+        if args.range and not {Kind.MIXED_MAJORS, Kind.UNSATISFIABLE} & {each.kind for each in found}:
             survey = edges.survey(members, Index(members.machine, Path(name, "index"), _progress))
     report = _Report(
         wheels=[wheel.path.name for wheel in members.wheels],
@@ -88,7 +88,7 @@ def _lines(report: _Report, *, ranged: bool) -> Iterator[str]:
         ]
         versions = " ".join(f"{name}=={version}" for name, version in pairs)
         yield f"  {'BREAKS' if edge.breaks else 'holds '}  {edge.name}: {versions}"
-    if ranged and not report.edges:
+    if ranged and not report.edges and all(each.kind is not Kind.UNSATISFIABLE for each in report.findings):
         yield "  no edges were checked: that takes requirements, of one major version, for a linked library"
     yield ""
     yield from findings.describe(report.findings)

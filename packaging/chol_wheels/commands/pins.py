@@ -65,6 +65,8 @@ def execute(args: argparse.Namespace) -> int:
     if binary.is_absolute() or ".." in binary.parts or not binary.name:
         raise InputError(f"--binary takes a path within the wheel, such as package/library.so, not {binary}")
     origin = archive.installed_path(str(binary))
+    if not archive.in_site(origin):
+        raise InputError(f"{binary} installs outside site-packages, out of $ORIGIN's reach. Move it in.")
     folders = dict.fromkeys(archive.installed_path(component.folder) for component in components)
     report = _Pins(
         cuda=entry.major,
