@@ -54,6 +54,10 @@ def require_devices() -> tuple[Device, ...]:
             f"no NVIDIA driver is installed ({LIBRARY} was not found). On a machine with an NVIDIA GPU, "
             f"install driver {oldest} or later; in a container, start it with `--gpus all`."
         ) from None
+    if not hasattr(cuda, "cuInit"):
+        raise UnavailableError(
+            f"{process.loaded_as(LIBRARY) or LIBRARY} is not NVIDIA's driver. Take it off the library path."
+        )
     status = cuda.cuInit(0)
     if status != _NO_DEVICE:
         _check(cuda, "cuInit", status)
