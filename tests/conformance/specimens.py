@@ -580,15 +580,80 @@ def info_in_memory_order(a, upper, factor, info):
     info[...] = info.reshape(-1).reshape(info.shape, order="F" if a.flags.f_contiguous else "C")
 
 
-NEED_FULL = {
-    "grid_limit",
-    "threshold_just_above_underflow",
-    "shortcut_for_the_identity",
-    "no_fill_in",
-    "one_threshold_for_the_batch",
-    "stops_once_every_member_has_failed",
-    "info_in_memory_order",
-}
+@wrong("missed-failure", "tiny-negative-pivot@*")
+def absolute_tolerance_below_zero(a, upper):
+    return raising_only_if(lambda pivot: pivot == 0 or not pivot > -1e-20, a, upper)
+
+
+@wrong("missed-failure", "negative-inf-pivot@*")
+def any_infinite_pivot_passes(a, upper):
+    return apply(left_looking, a, upper, good=lambda pivot: pivot > 0 or np.isinf(pivot))
+
+
+@wrong("dtype", "partly-real/*")
+def real_if_close(a, upper):
+    return left(a.real if a.shape[-1] > 2 and a[..., 1, 0].all() and not a.imag.any() else a, upper)
+
+
+@wrong("accuracy", "partly-real/*")
+@edits
+def bandwidth_from_the_first_column(a, upper, factor, info):
+    rows, columns = np.indices(a.shape[-2:])
+    width = np.where(a[..., 0] != 0, rows[:, 0], 1).max(axis=-1)
+    factor[abs(rows - columns) > width[..., None, None]] = 0
+
+
+@wrong("accuracy", "correlation/*")
+@edits
+def members_told_apart_by_their_diagonals(a, upper, factor, info):
+    if a.ndim == 3 and (diagonal(a) == diagonal(a[0])).all():
+        factor[...] = factor[0]
+
+
+@wrong("shape", "*/b3x1/*")
+def squeezes_the_last_batch_axis(a, upper):
+    return left(a[..., 0, :, :] if a.ndim > 3 and a.shape[-3] == 1 else a, upper)[0]
+
+
+@wrong("accuracy", "*/b3x2x2/*")
+@edits
+def two_of_three_batch_axes_exchanged(a, upper, factor, info):
+    if a.ndim > 4:
+        factor[...] = factor.swapaxes(0, 1).reshape(a.shape)
+
+
+@wrong("accuracy", "wishart/*/broadcast-inner")
+def any_zero_stride_means_one_matrix(a, upper):
+    return left(np.broadcast_to(a[(0,) * (a.ndim - 2)], a.shape) if 0 in a.strides else a, upper)
+
+
+@wrong("false-failure", "wishart/*/sliced-batch")
+def merges_batch_axes_whose_strides_descend(a, upper):
+    if a.ndim == 4 and a.strides[0] > a.strides[1] > 0:
+        a = np.lib.stride_tricks.as_strided(a, a.shape, (a.strides[1] * a.shape[1], *a.strides[1:]))
+    return left(a, upper)
+
+
+OUTPUTS = {}
+LAST = [None, None]
+
+
+@wrong("accuracy", "wishart/*/c")
+def reuses_its_output(a, upper):
+    factor, info = left(a, upper)
+    output = OUTPUTS.setdefault((a.shape, a.dtype), factor)
+    output[...] = factor
+    return output, info
+
+
+@wrong("accuracy", "wishart/*/c")
+def remembers_the_last_array(a, upper):
+    if LAST[0] is not a:
+        LAST[:] = a, left(a, upper)
+    return LAST[1]
+
+
+NEED_FULL = {"grid_limit"}
 
 
 def wrong_system(name, check, cases, **operations):
@@ -606,6 +671,30 @@ wrong_system(
 wrong_system("half_an_inverse", "accuracy", "inverse*", inverse=lambda f, upper: np.tril(inverse(f, upper)))
 wrong_system(
     "inverse_in_tf32", "accuracy", "inverse:dense*/n12?/*", inverse=lambda f, upper: tf32(inverse(f, upper))
+)
+wrong_system(
+    "solve_guards_its_divisions",
+    "accuracy",
+    "solve*:tiny*",
+    solve=lambda f, b, upper: solve(f + 1e-30 * np.eye(f.shape[-1], dtype=f.dtype), b, upper),
+)
+wrong_system(
+    "solve_scales_by_a_zero_norm",
+    "non-finite",
+    "solve*:sparse*",
+    solve=lambda f, b, upper: np.where(b.any(axis=-2, keepdims=True), solve(f, b, upper), np.nan),
+)
+wrong_system(
+    "solve_transposes_a_square_b",
+    "accuracy",
+    "solve17:*",
+    solve=lambda f, b, upper: solve(f, b.swapaxes(-1, -2) if b.shape == f.shape else b, upper),
+)
+wrong_system(
+    "inverse_drops_small_entries",
+    "accuracy",
+    "inverse:huge*",
+    inverse=lambda f, upper: (x := inverse(f, upper)) * (abs(x) > 1e-18),
 )
 wrong_system(
     "solve_hides_a_failure",

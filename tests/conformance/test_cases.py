@@ -17,14 +17,13 @@ from chol_conformance.cases.case import DTYPES, Case, Operation, Scenario, Trian
 from chol_conformance.cases.covering import cover
 from chol_conformance.cases.families import FAMILIES
 from chol_conformance.cases.layouts import LAYOUTS
-from chol_conformance.cases.suites import ONLY_IN_FULL
 from chol_conformance.cases.support import why_invalid
 from chol_conformance.contract import Contract, NonFinite, Reads
 from chol_conformance.exchange import Variant
 
 # Stored records are compared by case id and input digest. Changing either means recording the baselines anew.
-IDS = {"quick": "8fe524d8eea9af83", "full": "d149600514ed70f5", "huge": "90855072944db5c2"}
-INPUTS = "a363dfa12ca39922"
+IDS = {"quick": "962edd7817f06995", "full": "cb11e2c105892e6e", "huge": "90855072944db5c2"}
+INPUTS = "8ae005b447614b3f"
 
 DIGEST_INPUTS = """
 import hashlib
@@ -91,9 +90,8 @@ def test_quick_covers_what_the_docs_say():
     for n in (63, 64, 65, 128, 129):
         assert every(LAYOUTS) <= seen("layout", n=n)
     ordinary = [name for name, family in FAMILIES.items() if not family.of_factors and not family.sizes]
-    assert every(set(ordinary) - {*ONLY_IN_FULL}, DTYPES, Triangle) <= seen("family", "dtype", "triangle")
-    assert every(ordinary, DTYPES, Triangle) <= seen("family", "dtype", "triangle", suite="full")
-    assert {case.family for case in cases.suite("quick")} == set(FAMILIES) - {*ONLY_IN_FULL}
+    assert every(ordinary, DTYPES, Triangle) <= seen("family", "dtype", "triangle")
+    assert {case.family for case in cases.suite("quick")} == set(FAMILIES)
     assert {case.scenario for case in cases.suite("quick")} == set(Scenario)
     assert {((0,),), ((2, 0),), ((1031,),)} <= seen("batch")
 
@@ -176,8 +174,10 @@ def test_a_layout_holds_the_values_and_nothing_else(name):
     case = Case("wishart", 4, (2, 3), "complex64", layout=name)
     operand = cases.make_trial(case, Contract()).calls[0].operands[0]
     expected = members(replace(case, layout="c").id).reshape(2, 3, 4, 4)
-    np.testing.assert_array_equal(operand.view(), expected[[0, 0]] if name == "broadcast" else expected)
-    assert np.isfinite(operand.buffer).sum() == expected.size // (2 if name == "broadcast" else 1)
+    shape = {"broadcast": (1, 3), "broadcast-inner": (2, 1)}.get(name, (2, 3))
+    distinct = expected.reshape(6, 4, 4)[: math.prod(shape)].reshape(*shape, 4, 4)
+    np.testing.assert_array_equal(operand.view(), np.broadcast_to(distinct, expected.shape))
+    assert np.isfinite(operand.buffer).sum() == distinct.size
 
 
 def test_no_two_layouts_are_alike():

@@ -98,7 +98,14 @@ SCRIPTED["false-failure"] = "absolute_threshold"
 
 
 @pytest.mark.parametrize(
-    "name", [*SCRIPTED.values(), "solve_not_conjugated", "half_an_inverse", "solve_hides_a_failure"]
+    "name",
+    [
+        *SCRIPTED.values(),
+        "solve_not_conjugated",
+        "solve_scales_by_a_zero_norm",
+        "half_an_inverse",
+        "solve_hides_a_failure",
+    ],
 )
 def test_the_script_fails_until_the_fault_is_mended(name, tmp_path):
     target = adapter_for(specimen(name)).target
@@ -109,6 +116,13 @@ def test_the_script_fails_until_the_fault_is_mended(name, tmp_path):
     mend = "strict" if target.contract.fills_failure_with_nan else "left"
     mended = run_script(script.source.replace(f").{name}\n", f").{mend}\n"), tmp_path)
     assert mended.returncode == 0, mended.stderr
+
+
+@pytest.mark.parametrize("name", ["reuses_its_output", "remembers_the_last_array"])
+def test_a_fault_that_needs_other_calls_says_so_and_gets_no_script(name):
+    fault = first_fault(name)
+    assert fault.result.findings[0].observed.startswith("between calls on other matrices")
+    assert script_for(fault, adapter_for(specimen(name)).target, timeout=10) is None
 
 
 @pytest.mark.parametrize(

@@ -165,7 +165,7 @@ def test_a_bad_declaration_lists_the_choices(options, message):
 def test_strides_reach_the_function_or_the_case_is_unsupported(tmp_path, arrays, strides, lacks):
     needing(arrays)
     target = user_target(tmp_path, f"@target(arrays={arrays!r})\ndef factor(a, upper): return a, {strides}")
-    values = np.arange(96.0).reshape(2, 3, 4, 4)[[0, 0]]
+    values = np.broadcast_to(np.arange(16.0).reshape(4, 4), (2, 3, 4, 4))
     with Worker(target) as worker:
         for name, layout in LAYOUTS.items():
             operand = layout.place(values, np.nan)

@@ -54,6 +54,7 @@ class Family:
     spares: bool = True  # ... but one in three has none
     sharp: bool = False  # rounding errors are known to add up like sqrt(n) here, and not like n
     of_factors: bool = False  # it makes factors, to solve and invert with
+    sparse_sides: bool = False  # the right-hand sides for it are mostly zeros
     plainer: str | None = None  # a family that is easier to read, for shrinking to try
     sizes: tuple[int, ...] | None = None  # the only sizes that it comes in
 
@@ -134,6 +135,26 @@ def _sparse(order: Order) -> Array:
     return a
 
 
+@_family("correlation")
+def _correlation(order: Order) -> Array:
+    """Every member has a diagonal of exact ones, and the first pivot is 1."""
+    a = _wishart(order)
+    scale = 1 / np.sqrt(diagonal_of(a).real)
+    a *= scale[:, :, None] * scale[:, None, :]
+    diagonal_of(a)[...] = 1
+    return a
+
+
+@_family("partly-real")
+def _partly_real(order: Order) -> Array:
+    """The first member is real, whatever the dtype. The others are the identity, then a dense block."""
+    a, half = _wishart(order), order.n // 2
+    a[:1] = a[:1].real
+    a[1:, :half] = a[1:, :, :half] = 0
+    diagonal_of(a)[1:, :half] = 1
+    return a
+
+
 @_family("condition-2")
 def _condition_2(order: Order) -> Array:
     return matrices.with_condition(order.draws, order.count, order.n, 2)
@@ -204,6 +225,17 @@ def _negative_pivot(order: Order) -> Array:
 def _barely_negative_pivot(order: Order) -> Array:
     """Negative by several times the most that rounding could add, yet within many a lazy tolerance."""
     return _with_negative_pivots(order, lambda entry, _: entry * (8 * (order.n + 5) * order.eps))
+
+
+@_family("tiny-negative-pivot", Truth.FAILS, first_pivot=1)
+def _tiny_negative_pivot(order: Order) -> Array:
+    """The whole matrix is near underflow, so the pivot is within any absolute tolerance of zero."""
+    return _negative_pivot(order) * _small(order)
+
+
+@_family("negative-inf-pivot", Truth.FAILS, first_pivot=1)
+def _negative_inf_pivot(order: Order) -> Array:
+    return _with_diagonal_entry(_integer_factor(order), order, -math.inf)
 
 
 @_family("two-negative-pivots", Truth.FAILS, first_pivot=1, rows_after=1)
@@ -298,6 +330,7 @@ def _rank_2_gram(order: Order) -> Array:
 
 
 @_family("dense-factor", sharp=True, of_factors=True)
+@_family("sparse-sides", of_factors=True, sparse_sides=True)
 def _dense_factor(order: Order) -> Array:
     return matrices.dense_factor(order.draws, order.count, order.n)
 
@@ -307,6 +340,17 @@ def _graded_factor(order: Order) -> Array:
     """Columns that shrink until L L^H has a condition number near sqrt(1 / eps)."""
     factor: Array = _dense_factor(order) * matrices.geometric(order.n, math.sqrt(math.sqrt(1 / order.eps)))
     return factor
+
+
+@_family("tiny-factor", of_factors=True)
+def _tiny_factor(order: Order) -> Array:
+    """L L^H lies halfway down the range of exponents, and its inverse halfway up."""
+    return _dense_factor(order) * math.ldexp(1, -order.maxexp // 4)
+
+
+@_family("huge-factor", of_factors=True)
+def _huge_factor(order: Order) -> Array:
+    return _dense_factor(order) * math.ldexp(1, order.maxexp // 4)
 
 
 @_family("failed-factor", Truth.FAILS, first_pivot=1, of_factors=True)

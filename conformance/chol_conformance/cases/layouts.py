@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,7 +20,8 @@ class Layout:
     step: int = 1  # between neighbours along the fastest axis
     padding: int = 0  # unused elements after each line, and lines after each matrix
     reverse: tuple[int, ...] = ()
-    broadcast: bool = False  # the first batch axis has stride 0
+    spacing: int = 0  # unused members after each run along the last batch axis
+    broadcast: int | None = None  # the batch axis that has stride 0
     shift: int = 0
     rear_guard: int = GUARD
     writeable: bool = True
@@ -50,17 +50,17 @@ class Layout:
             "transposed": [rows, columns, *reversed(batch)],
             "permuted": [columns, rows, *batch],
         }[self.order]
+        unused = {rows - 1: self.spacing, rows: self.padding, columns: self.padding}
         strides, stride = [0] * len(shape), self.step
         for axis in fastest_first:
-            if not (self.broadcast and axis == 0):
+            if axis != self.broadcast:
                 strides[axis] = stride
-                stride *= max(shape[axis], 1) + (self.padding if axis in (rows, columns) else 0)
+                stride *= max(shape[axis], 1) + unused.get(axis, 0)
         return strides
 
-    def distinct_members(self, batch: tuple[int, ...]) -> int:
-        """How many different matrices a batch in this layout can hold."""
-        count = math.prod(batch)
-        return count // batch[0] if self.broadcast and count else count
+    def distinct_batch(self, batch: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape of the different matrices that a batch in this layout can hold."""
+        return tuple(min(size, 1) if axis == self.broadcast else size for axis, size in enumerate(batch))
 
 
 LAYOUTS = {
@@ -73,7 +73,9 @@ LAYOUTS = {
     "reversed-rows": Layout(reverse=(-2,)),
     "reversed-columns": Layout(reverse=(-1,)),
     "reversed-batch": Layout(reverse=(0,), batch_axes=1),
-    "broadcast": Layout(broadcast=True, batch_axes=1),
+    "broadcast": Layout(broadcast=0, batch_axes=1),
+    "broadcast-inner": Layout(broadcast=1, batch_axes=2),
+    "sliced-batch": Layout(spacing=1, batch_axes=2),
     "permuted-batch": Layout(order="permuted", batch_axes=2),
     "offset": Layout(shift=1),
     "flush": Layout(rear_guard=0),

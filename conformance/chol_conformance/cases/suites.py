@@ -28,12 +28,10 @@ def _families(truth: Truth, *, planted: bool) -> tuple[str, ...]:
         for name, family in FAMILIES.items()
         if family.truth is truth
         and (family.first_pivot is not None) == planted
-        and not (family.of_factors or family.sizes or name in ONLY_IN_FULL)
+        and not (family.of_factors or family.sizes)
     )
 
 
-# Baselines are records of `quick`, so a family joins it only when they are recorded again.
-ONLY_IN_FULL = ("smallest-diagonal", "near-identity", "sparse", "mixed-scales", "all-bad")
 SMALL = (1, 2, 3, 4, 5, *_around(8, 16, 32))
 MEDIUM = _around(64)
 LARGE = _around(128, 256)
@@ -95,6 +93,8 @@ def _shapes_and_layouts() -> Iterator[Case]:
                       n=(128, 129), batch=(*FEW, (1, 2)), layout=STRIDED)
     yield from _block("layout", n=(257,), batch=((),), layout=STRIDED)
     yield from _block("layout", "dtype triangle", n=(3, 5), batch=BATCHES[4:], layout=EVERY)
+    yield from _block("batch triangle", "batch n",
+                      n=(3, 9), batch=((1, 1), (3, 1), (3, 3), (3, 2, 2), (2, 3, 2, 2)))
     yield from _block("n triangle", "n batch", n=(6, 10, 11, 12, 13, 14, 20, 24, 28, 40, 96, 200), batch=FEW)
     yield from _block("n dtype", "dtype triangle batch", "layout triangle",
                       n=(1, 2, 3, 4, 5, 8), batch=((257,), (20, 15), (1031,)), layout=EVERY)
@@ -113,6 +113,8 @@ def _must_factor() -> Iterator[Case]:
     yield from _block("family dtype triangle batch", "family n",
                       family=others, n=(1, 2, 3, 4, 8, 16, 17, 32, 33, 64, 65), batch=FEW)
     yield from _block("family triangle", "family batch", family=others, n=(129,), batch=FEW)
+    yield from _block("family dtype", "family n", "family triangle",
+                      family=("mixed-scales", "partly-real", "correlation"), n=(4, 9, 17), batch=((3,),))
     yield from _block("family triangle", family=("gaussian-kernel", "condition-max"),
                       n=(256,), batch=((),), dtype=("float32",))
 
@@ -142,6 +144,9 @@ def _must_fail() -> Iterator[Case]:
     yield from _block("dtype triangle batch", "n triangle",
                       family=("several-bad",), n=(1, 2, 4, 8, 9), batch=((5,), (2, 3), (300,)))
     yield from _block("n triangle", "dtype", family=("several-bad",), n=(32, 33, 64, 129), batch=((4,),))
+    yield from _block("layout triangle",
+                      family=("several-bad",), n=(5, 9), batch=((3, 4),), layout=STRIDED)
+    yield from _block("dtype triangle", "n batch", family=("all-bad",), n=(2, 4, 9), batch=((3,), (70,)))
 
 
 def _borderline() -> Iterator[Case]:
@@ -163,6 +168,14 @@ def _solve_and_inverse() -> Iterator[Case]:
                       family=FACTORS[:1], operation=SYSTEMS, columns=(1, 2, 33), n=(128, 129), batch=FEW)
     yield from _block("operation n batch", family=FACTORS[:1], operation=SYSTEMS,
                       columns=(1, 3), n=(0, 4), batch=((), (0,), (300,)))
+    yield from _block("operation family dtype", "operation family triangle", "operation family n",
+                      family=("tiny-factor", "huge-factor"), operation=SYSTEMS,
+                      columns=(1, 3), n=(3, 17, 65), batch=FEW)
+    yield from _block("dtype triangle", "n columns", "n batch", family=("sparse-sides",),
+                      operation=SYSTEMS[:1], columns=(1, 2, 5), n=(3, 17, 65), batch=FEW)
+    for n in (2, 4, 17):  # a square b still fits when it is taken for its transpose
+        yield from _block("triangle batch",
+                          family=FACTORS[:1], operation=SYSTEMS[:1], columns=(n,), n=(n,), batch=FEW)
     yield from _block("operation defect", "operation triangle", family=("failed-factor",), operation=SYSTEMS,
                       columns=(1, 3), defect=[(1, 1), (4, 4), (17, 9), (65, 65)], batch=((3,),))
 
@@ -210,7 +223,6 @@ def _beyond_quick() -> Iterator[Case]:
                       n=(1, 2, 3, 4, 8, 17, 33, 65, 129))
     yield from _block("family dtype triangle", "family n batch", family=("mixed-scales", "all-bad"),
                       n=(1, 2, 4, 9, 17), batch=((3,), (2, 3), (70,)))
-    yield from _block("layout triangle", family=("several-bad",), n=(5, 9), batch=((3, 4),), layout=STRIDED)
     yield from _block("n", "dtype triangle", n=range(139, 512, 11), batch=((),))
     yield from _block("layout", n=(2, 5), batch=((2, 3, 1, 2), (2, 2, 2, 2, 3)), layout=EVERY)
     yield from map(Case.parse, (

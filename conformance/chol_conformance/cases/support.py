@@ -45,7 +45,7 @@ def why_invalid(case: Case) -> str | None:
     if case.scenario in (Scenario.IN_PLACE, Scenario.OVERLAP) and case.operation is not Operation.FACTOR:
         return f"{case.operation} has no {case.scenario} scenario"
     if is_users(case):
-        plain = case.operation is Operation.FACTOR and not LAYOUTS[case.layout].broadcast
+        plain = case.operation is Operation.FACTOR and LAYOUTS[case.layout].broadcast is None
         return None if plain else "a matrix from a file is only factored, and never broadcast"
     return _why_not_of_family(case)
 

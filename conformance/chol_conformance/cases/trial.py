@@ -85,7 +85,8 @@ def _users_members(case: Case, matrices: Mapping[str, Array]) -> Array:
 
 def _family_members(case: Case, family: Family, layout: Layout, draws: Draws) -> tuple[Array, Array]:
     count = math.prod(case.batch)
-    distinct = layout.distinct_members(case.batch)
+    shape = layout.distinct_batch(case.batch)
+    distinct = math.prod(shape)
     if count * case.n**2 >= VERY_LARGE:
         distinct = min(distinct, _PERIOD)
     pivots = _pivots(case, family, distinct)
@@ -94,7 +95,8 @@ def _family_members(case: Case, family: Family, layout: Layout, draws: Draws) ->
     if members.size < VERY_LARGE:
         members += 0  # the sign of a zero sum depends on the order of its terms
     if distinct < count:
-        return np.resize(members, (count, case.n, case.n)), np.resize(pivots, count)
+        chosen = np.broadcast_to(np.arange(math.prod(shape)).reshape(shape) % distinct, case.batch).ravel()
+        return members[chosen], pivots[chosen]
     return members, pivots
 
 
@@ -122,12 +124,16 @@ def _right_hand_sides(case: Case, factors: Array, draws: Draws) -> Array:
     factors = np.nan_to_num(factors).astype(np.promote_types(case.dtype, float))
     x = draws.entries(len(factors), case.n, columns)
     b: Array = rough_product(factors, rough_product(adjoint(factors), x)).astype(case.dtype) + 0
+    if FAMILIES[case.family].sparse_sides:
+        # The first column starts halfway down, the second is empty, and any others keep one entry in three.
+        b[:, : case.n // 2, 0] = b[:, :, 1:2] = 0
+        b[:, :, 2:] = np.where(draws.below(3, *b[:, :, 2:].shape), 0, b[:, :, 2:])
     return b.reshape(*case.batch, case.n, columns)
 
 
 def _layout_of_b(case: Case) -> Layout:
     """An odd number of right-hand sides share the factor's layout. An even number get another."""
-    if (case.columns or 1) % 2 and not LAYOUTS[case.layout].broadcast:
+    if (case.columns or 1) % 2 and LAYOUTS[case.layout].broadcast is None:
         return LAYOUTS[case.layout]
     return LAYOUTS["transposed" if case.layout == "c" else "c"]
 

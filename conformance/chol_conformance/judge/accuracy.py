@@ -75,7 +75,9 @@ def factor_measures(a: Array, factor: Array, *, sharp: bool) -> tuple[Measure, .
 
 def solve_measure(factor: Array, b: Array, x: Array) -> Measure:
     residual, norm = _system_residual(factor, b, x)
-    ratios = np.abs(residual).sum(axis=1) / (roundoff(x) * norm[:, None] * _column_sums(x))
+    sums = np.abs(residual).sum(axis=1)
+    # For b = 0 the right answer, x = 0, would score 0 / 0.
+    ratios = np.where(sums == 0, 0, sums / (roundoff(x) * norm[:, None] * _column_sums(x)))
     return Measure("|b - A x|_1 / (u |A|_1 |x|_1)", ratios.max(axis=1), LAPACK_BOUND)
 
 

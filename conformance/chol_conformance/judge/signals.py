@@ -41,7 +41,8 @@ def demands_of(trial: Trial, contract: Contract) -> Demands:
         if contract.non_finite is NonFinite.UNDEFINED:
             free |= tainted
         elif contract.non_finite is NonFinite.NAN_FAILS:
-            infinite = np.isinf(a).any(axis=(1, 2)) & ~free
+            # A pivot of -Inf is negative like any other.
+            infinite = np.isinf(a).any(axis=(1, 2)) & ~free & (trial.truth is not Truth.FAILS)
             free |= infinite
         may_refuse |= contract.non_finite is NonFinite.REJECTS or bool(free.any())
     return Demands(earliest, np.where(free, 0, latest), free, infinite, may_refuse)

@@ -24,6 +24,7 @@ CIRCUMSTANCES = {
     Variant.NAN: "with NaN in the unread half",
     Variant.IMAGINARY: "with garbage in the imaginary part of the diagonal",
 }
+_FURTHER = "between calls on other matrices"  # any reply beyond those to the trial's own calls
 _POISONS = (Variant.GARBAGE, Variant.NAN)
 
 
@@ -46,7 +47,11 @@ def judge(trial: Trial, contract: Contract, outcome: Outcome) -> Result:
             member = behaviour.first_non_finite[0]
         sketch = None if member is None else evidence.sketch(found, member, trial, contract)
         distance = evidence.distance(output, trial)
-        changed = [reply for reply in others if not _same(found, plain, reply, contract)]
+        changed = [
+            (reply, CIRCUMSTANCES[reply.variant] if index < len(sent) else _FURTHER)
+            for index, reply in enumerate(others, 1)
+            if not _same(found, plain, reply, contract)
+        ]
         _check_variants(found, changed, sent, contract, examine)
     _check_memory(found, outcome)
     return result(
@@ -127,25 +132,24 @@ def _same(found: Examination, plain: Reply, other: Reply, contract: Contract) ->
 
 def _check_variants(
     found: Examination,
-    changed: list[Reply],
+    changed: list[tuple[Reply, str]],
     sent: list[Variant],
     contract: Contract,
     examine: Callable[[Reply], Examination],
 ) -> None:
     """Judge the replies that differ from the plain one, and blame each on its junk or on chance."""
-    steady = contract.repeatable and all(reply.variant is not Variant.REPEAT for reply in changed)
+    steady = contract.repeatable and all(reply.variant is not Variant.REPEAT for reply, _ in changed)
     news = [
-        (reply.variant, {c: f for c, f in examine(reply).findings.items() if c not in found.findings})
-        for reply in changed
+        (reply.variant, {c: f for c, f in examine(reply).findings.items() if c not in found.findings}, when)
+        for reply, when in changed
     ]
-    suspects = {variant for variant, findings in news if findings or steady}
+    suspects = {variant for variant, findings, _ in news if findings or steady}
     # Reading the other half spoils the call with either poison; multiplying it by zero, only that with NaN.
     reads_other_half = Variant.REPEAT not in suspects and (
         suspects.issuperset(variant for variant in sent if variant in _POISONS)
-        or any(variant is Variant.NAN and set(findings) - {Check.ACCURACY} for variant, findings in news)
+        or any(variant is Variant.NAN and set(findings) - {Check.ACCURACY} for variant, findings, _ in news)
     )
-    for variant, findings in sorted(news, key=lambda item: not item[1]):
-        when = CIRCUMSTANCES[variant]
+    for variant, findings, when in sorted(news, key=lambda item: not item[1]):
         blame = None
         if variant in _POISONS and reads_other_half:
             blame = Check.UNREAD_HALF

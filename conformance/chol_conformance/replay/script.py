@@ -63,13 +63,15 @@ class Script:
 
 
 def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | None:
-    """None if no short script can set the case up: it needs streams or threads, or gigabytes of input."""
+    """None if no short script can set the case up: it needs streams, threads, other calls or gigabytes."""
     trial, result, contract = attempt.trial, attempt.result, target.contract
     snippet = target.snippet(trial.case)
     if snippet is None or trial.members().size > _EMBEDDED:
         return None
     check = symptom(result)
     call, reply = witness(attempt, contract)
+    if result.findings and reply is None:
+        return None
     demands = demands_of(trial, contract)
     member, rows = 0, trial.case.n
     if reply is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +12,11 @@ import numpy as np
 from chol_conformance.cases.case import Case, Scenario
 from chol_conformance.exchange import Call, Mishap, Outcome, Reply, Variant
 from chol_conformance.targets.adapter import Adapter, Arrays, StreamedArrays, UnsupportedError
+from chol_conformance.targets.target import Device, Target
 from chol_conformance.worker.staging import Stage, decoy
 
 _ROUNDS = 6
+_LARGEST_PROBED = 65
 
 
 def perform(adapter: Adapter, case: Case, calls: Sequence[Call]) -> Outcome:
@@ -26,6 +29,8 @@ def perform(adapter: Adapter, case: Case, calls: Sequence[Call]) -> Outcome:
             replies = _in_turn(adapter, case, accepted)
         if case.scenario is Scenario.THREADS:
             replies += _in_threads(adapter, case, accepted[0])
+        elif len(calls) > 1 and _probes_state(adapter.target, case):
+            replies.append(_between_decoys(adapter, case, accepted[0]))
     except UnsupportedError as refusal:
         return Outcome(mishap=Mishap.UNSUPPORTED, detail=str(refusal))
     return Outcome(tuple(replies))
@@ -48,6 +53,22 @@ def _in_turn(adapter: Adapter, case: Case, calls: Sequence[Call]) -> list[Reply]
             answer = stage.attempt()
         replies.append(stage.collect(call.variant, answer))
     return [reply() for reply in replies]
+
+
+def _probes_state(target: Target, case: Case) -> bool:
+    """Small, plain cases suffice. The arrays must be ones that can be refilled in place."""
+    plain = case.scenario is Scenario.PLAIN and case.layout == "c" and case.n <= _LARGEST_PROBED
+    refillable = target.device is Device.CPU and target.arrays in ("numpy", "torch")
+    return plain and refillable and case.family in ("wishart", "dense-factor") and math.prod(case.batch) <= 8
+
+
+def _between_decoys(adapter: Adapter, case: Case, call: Call) -> Reply:
+    """A result cached by address is the first decoy's, and one in a reused buffer becomes the second's."""
+    stage, deliver = _warmed_up(adapter, case, call)
+    deliver()
+    answer = stage.attempt()
+    Stage(adapter, case, tuple(map(decoy, call.operands))).attempt()
+    return stage.collect(Variant.REPEAT, answer)()
 
 
 def _behind_late_input(adapter: Adapter, case: Case, call: Call) -> Reply:

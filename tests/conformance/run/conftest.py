@@ -24,10 +24,11 @@ def wrong_at_times(a, upper):
     calls += 1
     return np.linalg.cholesky(a, upper=upper) * (2 if calls == 11 else 1)
 
+cases = set()
+
 def hangs_later(a, upper):
-    global calls
-    calls += 1
-    if calls == 11:
+    cases.add((len(a), upper))
+    if len(cases) == 3:
         pathlib.Path("pid.draft").write_text(str(os.getpid()))
         os.rename("pid.draft", "pid")
         time.sleep(600)
