@@ -32,12 +32,15 @@ from packaging.version import InvalidVersion, Version
 from chol.atomic import replacing
 from chol.errors import InputError
 from chol.text import printable
+from chol_conformance.cases.support import USERS_PREFIX
+from chol_conformance.judge.findings import Check
 from chol_conformance.records.record import Environment, Known, Record, Result, Status
 from chol_conformance.targets import KNOWN_FAULTS, catalog
 
 FORMAT = 1
 _LISTS = ("target", "case", "check")
 _STRINGS = ("reason", "link", "library", "versions")
+_CHECKS = (*Check, Status.CRASH, Status.TIMEOUT, Status.ERROR)
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +123,7 @@ def review(
     """
     for number, entry in enumerate(entries, 1):
         name = f"entry {number} ({entry.reason})"
-        if not any(map(entry.names_case, every_id)):
+        if not any(map(entry.names_case, every_id)) and not _of_other_files(entry, every_id):
             yield f"Stale expectation: {name} matches no case."
             continue
         names = [*(target.name for target in catalog()), *(record.target for record in records)]
@@ -190,6 +193,9 @@ def _parse(entry: dict[str, Any], place: str) -> Expectation:
     for key in ("case", "reason"):
         if key not in fields:
             raise InputError(f"{place}: `{key}` is missing.")
+    for check in fields.get("check", ()):
+        if not any(fnmatchcase(name, check) for name in _CHECKS):
+            raise InputError(f"{place}: there is no check {check!r}. The checks are {', '.join(_CHECKS)}.")
     if "versions" in fields:
         if "library" not in fields:
             raise InputError(f'{place}: `versions` needs to know of what. Add a line like library = "torch".')
@@ -207,19 +213,26 @@ def _without_passes(
 ) -> Iterator[Expectation]:
     """The entry as it is if none of its cases passed; or else, for each target, its other cases."""
     named = [case_id for case_id in every_id if entry.names_case(case_id)]
+    unseen = _of_other_files(entry, every_id)
     passed = {
         record.target: {result.case.id for result in record.results if result.status is Status.PASS}
         for record in records
         if entry.applies(record.target, record.environment)
     }
     if not any(passes.intersection(named) for passes in passed.values()):
-        yield from [entry] if named else []
+        yield from [entry] if named or unseen else []
         return
     for target, passes in passed.items():
-        if others := [case_id for case_id in named if case_id not in passes]:
-            yield replace(entry, target=_literally([target]), case=_literally(others))
+        if others := _literally(case_id for case_id in named if case_id not in passes) + unseen:
+            yield replace(entry, target=_literally([target]), case=others)
     if idle := tuple(each for each in entry.target if not any(fnmatchcase(name, each) for name in passed)):
         yield replace(entry, target=idle)
+
+
+def _of_other_files(entry: Expectation, every_id: Sequence[str]) -> tuple[str, ...]:
+    """Its globs over the cases of matrix files that this run was not given. No suite holds those."""
+    own = [pattern for pattern in entry.case if pattern.startswith(USERS_PREFIX)]
+    return tuple(pattern for pattern in own if not any(fnmatchcase(each, pattern) for each in every_id))
 
 
 def _checks(result: Result) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from chol_conformance.judge import accuracy, factor, judge
 from chol_conformance.judge.findings import Check
 from chol_conformance.records.record import Status
 from chol_conformance.replay import script_for
+from chol_conformance.replay.witness import witness
 from chol_conformance.run import Attempt, try_case
 from chol_conformance.targets.libraries import adapter_for
 from chol_conformance.worker import Worker
@@ -122,7 +123,9 @@ def test_the_script_fails_until_the_fault_is_mended(name, tmp_path):
 def test_a_fault_that_needs_other_calls_says_so_and_gets_no_script(name):
     fault = first_fault(name)
     assert fault.result.findings[0].observed.startswith("between calls on other matrices")
-    assert script_for(fault, adapter_for(specimen(name)).target, timeout=10) is None
+    target = adapter_for(specimen(name)).target
+    assert witness(fault, target.contract)[1] is fault.outcome.replies[-1]
+    assert script_for(fault, target, timeout=10) is None
 
 
 @pytest.mark.parametrize(

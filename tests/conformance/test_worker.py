@@ -94,6 +94,7 @@ def eventually(condition):
         ("while True: os.write(1, b'x' * 65536)", Mishap.ERROR, "16 MiB of output"),
         ("return None", Mishap.ERROR, "NoneType, not an array"),
         ("return a, 0, 0", Mishap.ERROR, "tuple, not an array"),
+        ("return [a, 0]", Mishap.ERROR, "list, not an array"),
         ("return 'text'", Mishap.ERROR, "str, not an array"),
         (
             "state['poisoned'] = True; raise RuntimeError('bad launch')",

@@ -70,7 +70,7 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
         return None
     check = symptom(result)
     call, reply = witness(attempt, contract)
-    if result.findings and reply is None:
+    if any(reply is further for further in attempt.outcome.replies[len(trial.calls) :]):
         return None
     demands = demands_of(trial, contract)
     member, rows = 0, trial.case.n

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import shlex
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, chdir
@@ -15,6 +16,7 @@ from chol.errors import CholError
 from chol.text import printable
 from chol_conformance import cases, expectations, targets
 from chol_conformance.cases.case import Case
+from chol_conformance.commands.options import seconds
 from chol_conformance.records import Result, Status
 from chol_conformance.run.attempt import Examiner
 from chol_conformance.worker import DEFAULT_TIMEOUT, Worker
@@ -39,8 +41,8 @@ class Suite:
             self.name: str = setting("chol_suite")[0] or "quick"
             self.cases = cases.suite(self.name)
             self.expectations = expectations.read(folder / file) if file else ()
-            self.timeout = float(setting("chol_timeout")[0] or DEFAULT_TIMEOUT)
-        except (CholError, ValueError) as error:
+            self.timeout = seconds(str(setting("chol_timeout")[0] or DEFAULT_TIMEOUT))
+        except (CholError, ValueError, argparse.ArgumentTypeError) as error:
             raise pytest.UsageError(f"chol-conformance: {printable(str(error))}") from None
         self.blas = ThreadpoolController()
 
@@ -49,13 +51,18 @@ class Suite:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        if isinstance(collector, pytest.Session):
+        if isinstance(collector, pytest.Session) and _is_wanted(collector.config):
             for target in self.targets:
                 name = f"chol-conformance[{target.name}]"
                 report.result.append(
                     TargetTests.from_parent(collector, name=name, nodeid=name, suite=self, target=target)
                 )
         return report
+
+
+def _is_wanted(config: pytest.Config) -> bool:
+    """Targets from the configuration stay out of a run of single tests, such as an editor starts."""
+    return bool(config.getoption("chol_targets")) or not all("::" in each for each in config.args or [""])
 
 
 class TargetTests(pytest.Collector):
@@ -118,7 +125,8 @@ class CaseTest(pytest.Item):
         lines = [
             f"{each.check}: observed {each.observed}; expected {each.expected}" for each in result.findings
         ]
-        replay = shlex.join(["chol-conformance", "replay", case.id, "--target", tests.target.name])
+        timeout = ["--timeout", f"{tests.suite.timeout:g}"] * (tests.suite.timeout != DEFAULT_TIMEOUT)
+        replay = shlex.join(["chol-conformance", "replay", case.id, "--target", tests.target.name, *timeout])
         text = "\n".join([*(lines or [f"{result.status}: {result.detail}"]), f"Replay with: {replay}"])
         pytest.fail(printable(text, multiline=True), pytrace=False)
 

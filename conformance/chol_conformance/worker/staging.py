@@ -86,7 +86,12 @@ class Stage:
 
     def _fetch(self, array: Native, what: str) -> Pending:
         unusable = array is None or (what == "result" and isinstance(array, tuple))
-        pending = None if unusable else self._adapter.arrays.fetch(array)
+        try:
+            pending = None if unusable else self._adapter.arrays.fetch(array)
+        except ValueError:
+            if not isinstance(array, list):
+                raise
+            pending = None  # ragged, as [result, info] is
 
         def numbers() -> Array:
             host = pending() if pending else None

@@ -67,6 +67,14 @@ def test_regenerating_keeps_reasons_and_what_did_not_run():
     ]
 
 
+def test_entries_for_a_matrix_file_outlive_a_run_without_it():
+    ids = [Case("wishart", 2).id]
+    alone, mixed = (Expectation(("file-k.csv/*", *more), "why", target=("mine",)) for more in ([], ids))
+    ran = [record("mine", result(2))]
+    assert list(expectations.review([alone], ran, ids)) == []
+    assert expectations.regenerate([alone, mixed], ran, ids) == [alone, alone]
+
+
 def test_any_text_survives_writing_and_reading(tmp_path):
     entries = (Expectation(("a", "b"), 'a "quote", a \\, é, 🙂\nand a line', library="torch", versions="<3"),)
     expectations.write(entries, tmp_path / "e.toml")
@@ -81,6 +89,7 @@ def test_any_text_survives_writing_and_reading(tmp_path):
         ("[expect]\ncase = 'x'", r"\[\[expect\]\]"),
         ("[[expect]]\ncase = 'x'", "entry 1: `reason` is missing"),
         ("[[expect]]\ncases = 'x'", "unknown key 'cases'"),
+        ("[[expect]]\ncase = 'x'\nreason = 'r'\ncheck = 'acuracy'", "no check 'acuracy'.* accuracy,"),
         ("[[expect]]\ncase = []", "not empty"),
         ("[[expect]]\ncase = 'x'\nreason = 'r'\nversions = '<2'", "library ="),
         ("[[expect]]\ncase = 'x'\nreason = 'r'\nlibrary = 'a'\nversions = '2'", "write `versions` like"),

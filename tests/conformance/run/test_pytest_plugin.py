@@ -30,6 +30,19 @@ def test_settings_come_from_the_ini_file_and_expectations_become_xfail(project):
     assert "1 xfailed, 1 xpassed" in project.run(*PLUGIN, *FEW, module="pytest")
 
 
+def test_configured_targets_stay_out_of_a_run_of_single_tests(project):
+    (project.path / "test_own.py").write_text("def test_own(): pass")
+    (project.path / "pytest.ini").write_text("[pytest]\nchol_targets = solver.py:right")
+    assert "\n1 test collected" in project.run(*PLUGIN, "--co", "test_own.py::test_own", module="pytest")
+    assert "2 passed" in project.run(*PLUGIN, "test_own.py", *FEW, module="pytest")
+
+
+def test_a_timeout_is_checked_and_goes_into_the_replay_command(project):
+    arguments = (*PLUGIN, "--chol-target=solver.py:wrong_when_upper", *FEW)
+    assert "seconds" in project.run(*arguments, "--chol-timeout=-1", module="pytest", expect=4)
+    assert "--timeout 90" in project.run(*arguments, "--chol-timeout=90", module="pytest", expect=1)
+
+
 def test_a_target_that_cannot_run_is_an_error_and_not_a_skip(project):
     output = project.run(*PLUGIN, "--chol-target=chol-cuda", *FEW, module="pytest", expect=1)
     assert "cannot run chol-cuda: no CUDA GPU" in output
