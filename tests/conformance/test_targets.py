@@ -29,7 +29,14 @@ gpu = pytest.mark.gpu
 HOST_ONLY = {"read-only", "byte-swapped"}
 NOT_IN_TORCH = HOST_ONLY | {"reversed-rows", "reversed-columns", "reversed-batch"}
 NOT_IN_JAX = set(LAYOUTS) - {"c", "flush", "read-only"}
-NOT_IN_CUSOLVER = HOST_ONLY | {"fortran", "every-other", "reversed-rows", "reversed-columns", "broadcast"}
+NOT_IN_CUSOLVER = HOST_ONLY | {
+    "broadcast-inner",
+    "fortran",
+    "every-other",
+    "reversed-rows",
+    "reversed-columns",
+    "broadcast",
+}
 
 
 def needing(module):
