@@ -45,6 +45,9 @@ def dispatch(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return ExitCode.ENVIRONMENT
     except (OSError, MemoryError) as error:
+        if isinstance(error, OSError) and error.filename:
+            message = f"cannot use {error.filename}: {error.strerror}. Check the path, or name another."
+            return _stop(program, message, ExitCode.ENVIRONMENT)
         return _stop(program, str(error) or "out of memory", ExitCode.ENVIRONMENT)
     except Exception:
         # Python's own status for an uncaught exception is 1, which CI would read as a finding.

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from chol.errors import InputError
@@ -102,19 +102,27 @@ def selection_words(args: argparse.Namespace) -> list[str]:
     values = {
         "--suite": [args.suite],
         "-k": args.patterns,
+        "--repeat": [args.repeat if args.repeat > 1 else None],
+        "--timeout": [f"{args.timeout:g}" if args.timeout != DEFAULT_TIMEOUT else None],
+        "--expectations": [args.expectations],
+    }
+    return _words(values) + matrix_words(args) + ["--no-known-faults"] * args.no_known_faults
+
+
+def matrix_words(args: argparse.Namespace) -> list[str]:
+    """The options that name the user's matrix files and say how to read them."""
+    values: dict[str, Sequence[object]] = {
         "--matrix": args.matrix,
         "--key": [args.key],
         "--decimal": [args.decimal],
         "--labels": [args.labels],
         "--memory-limit": [args.memory_limit if args.memory_limit != ReadOptions().memory_limit else None],
-        "--repeat": [args.repeat if args.repeat > 1 else None],
-        "--timeout": [f"{args.timeout:g}" if args.timeout != DEFAULT_TIMEOUT else None],
-        "--expectations": [args.expectations],
     }
-    words = [
-        word for flag, given in values.items() for value in given if value for word in (flag, str(value))
-    ]
-    return words + ["--no-known-faults"] * args.no_known_faults
+    return _words(values)
+
+
+def _words(values: Mapping[str, Sequence[object]]) -> list[str]:
+    return [word for flag, given in values.items() for value in given if value for word in (flag, str(value))]
 
 
 def request(args: argparse.Namespace, plan: Plan) -> str:

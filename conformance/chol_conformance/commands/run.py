@@ -53,14 +53,14 @@ def execute(args: argparse.Namespace) -> int:
     try:
         carry_out(run, folder)
     except KeyboardInterrupt:
-        _publish(run, folder, console)
+        _publish(run, folder, console, _replay_options(args))
         raise
     if args.update_expectations:
         entries = expectations.regenerate(plan.expectations, run.records(), _every_id(plan))
         expectations.write(entries, args.expectations)
         run.plan = replace(plan, expectations=tuple(entries))
         say(console, f"Wrote {args.expectations}. Give each new entry its reason and a link.")
-    _publish(run, folder, console)
+    _publish(run, folder, console, _replay_options(args))
     records = run.records()
     remarks = (
         list(expectations.review(run.plan.expectations, records, _every_id(plan)))
@@ -81,26 +81,26 @@ def execute(args: argparse.Namespace) -> int:
     return ExitCode.FINDING if remarks and args.strict else code
 
 
-def _publish(run: Run, folder: Folder, console: Console) -> None:
+def _publish(run: Run, folder: Folder, console: Console, replay_options: reports.ReplayOptions) -> None:
     records = run.records()
     junit = options.junit_name(run.plan.shard)
     report = None
     if records:  # files first: they must not depend on anyone reading the terminal
         folder.claim([*options.REPORTS, junit])
-        reports.write_junit(records, folder.path / junit)
+        reports.write_junit(records, folder.path / junit, replay_options)
         report = reports.write_run_report(records, folder.path)
     for line in run.notes():
         say(console, line, "dim")
     if report:
-        reports.print_run_summary(records, console, _replay_options(run))
+        reports.print_run_summary(records, console, replay_options)
         say(console, f"Report: {report}")
 
 
-def _replay_options(run: Run) -> list[str]:
+def _replay_options(args: argparse.Namespace) -> reports.ReplayOptions:
     """Without these, a replay would try another build of the target, or allow it another time."""
-    python, timeout = run.setting.python, run.plan.timeout
-    words = ["--python", str(python)] if python else []
-    return words + ["--timeout", f"{timeout:g}"] * (timeout != DEFAULT_TIMEOUT)
+    words = ["--python", str(args.python)] if args.python else []
+    words += ["--timeout", f"{args.timeout:g}"] * (args.timeout != DEFAULT_TIMEOUT)
+    return reports.ReplayOptions(words, options.matrix_words(args))
 
 
 def _every_id(plan: Plan) -> list[str]:

@@ -11,17 +11,22 @@ from chol.atomic import replacing
 from chol_conformance.comparison import Comparison
 from chol_conformance.records import Record
 from chol_conformance.reports import junit, markdown, page, plots, summary, terminal
+from chol_conformance.reports.evidence import NO_OPTIONS, ReplayOptions
 
-__all__ = ["print_comparison", "print_run_summary", "write_comparison", "write_junit", "write_run_report"]
+__all__ = [
+    "ReplayOptions",
+    "print_comparison",
+    "print_run_summary",
+    "write_comparison",
+    "write_junit",
+    "write_run_report",
+]
 
 
 def print_run_summary(
-    records: Sequence[Record], console: Console, replay_options: Sequence[str] = ()
+    records: Sequence[Record], console: Console, replay_options: ReplayOptions = NO_OPTIONS
 ) -> None:
-    """Show the counts of a run, and its faults grouped by cause.
-
-    `replay_options` end each replay command: what no record holds, such as an interpreter's path.
-    """
+    """Show the counts of a run, and its faults grouped by cause."""
     terminal.show(summary.of_run(records), console, replay_options)
 
 
@@ -33,9 +38,9 @@ def write_run_report(records: Sequence[Record], folder: Path) -> Path:
     return _write(folder / "report.html", page.render(report, errors).encode())
 
 
-def write_junit(records: Sequence[Record], path: Path) -> None:
+def write_junit(records: Sequence[Record], path: Path, replay_options: ReplayOptions = NO_OPTIONS) -> None:
     """Write JUnit XML, in which known faults and unsupported cases are skipped tests."""
-    _write(path, junit.render(records))
+    _write(path, junit.render(records, replay_options))
 
 
 def print_comparison(comparison: Comparison, console: Console) -> None:

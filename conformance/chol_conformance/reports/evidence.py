@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 
 from chol_conformance.cases.support import USERS_PREFIX
@@ -21,6 +22,24 @@ def evidence(history: History, columns: Sequence[Column]) -> Iterator[Evidence]:
         shown, key=lambda pair: (_verdict(pair[1]), (*complaints(pair[1]), *_facts(pair[1])), pair[1].sketch)
     ):
         yield Evidence(", ".join(column.title for column, _ in agreeing), verdict, facts, sketch)
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayOptions:
+    """What a replay needs and no record holds, since records have no paths."""
+
+    always: Sequence[str] = ()
+    matrices: Sequence[str] = ()  # where the run's matrix files are, and how they were read
+
+    def complete(self, command: str) -> str:
+        words = shlex.split(command)
+        if self.matrices and "--matrix" in words:
+            at = words.index("--matrix")
+            words[at : at + 2] = self.matrices
+        return shlex.join([*words, *self.always])
+
+
+NO_OPTIONS = ReplayOptions()
 
 
 def replay_command(result: Result, target: str) -> str:

@@ -8,20 +8,19 @@ from xml.etree.ElementTree import Element, SubElement
 
 from chol.text import printable
 from chol_conformance.records import Record, Result, Status
-from chol_conformance.reports.evidence import complaints, replay_command
+from chol_conformance.reports.evidence import ReplayOptions, complaints, replay_command
 
 _COUNTS = {"tests": ".//testcase", "failures": ".//failure", "errors": ".//error", "skipped": ".//skipped"}
 
 
-def render(records: Sequence[Record]) -> bytes:
+def render(records: Sequence[Record], replay_options: ReplayOptions) -> bytes:
     root = Element("testsuites", name="chol-conformance")
     for record in records:
         name = printable(f"{record.target} [{record.label}]" if record.label else record.target)
         suite = SubElement(root, "testsuite", name=name)
         for result in record.results:
-            _outcome(
-                SubElement(suite, "testcase", classname=name, name=printable(result.case.id)), record, result
-            )
+            test = SubElement(suite, "testcase", classname=name, name=printable(result.case.id))
+            _outcome(test, record, result, replay_options)
         if record.gap is not None:  # without this, a run that never started would show as green
             SubElement(
                 SubElement(suite, "testcase", classname=name, name="run"),
@@ -36,7 +35,7 @@ def render(records: Sequence[Record]) -> bytes:
     return data
 
 
-def _outcome(test: Element, record: Record, result: Result) -> None:
+def _outcome(test: Element, record: Record, result: Result, replay_options: ReplayOptions) -> None:
     if result.status is Status.PASS:
         return
     reasons = list(complaints(result)) or [result.status.value]
@@ -50,5 +49,5 @@ def _outcome(test: Element, record: Record, result: Result) -> None:
     else:
         tag = "failure" if result.status is Status.FAIL else "error"
         element = SubElement(test, tag, type=printable(result.cause), message=printable(reasons[0]))
-    command = replay_command(result, record.target)
+    command = replay_options.complete(replay_command(result, record.target))
     element.text = printable("\n".join([*reasons, command]), multiline=True)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Sequence
 from dataclasses import replace
 
 from rich import box
@@ -15,12 +13,13 @@ from rich.text import Text
 from chol.text import printable
 from chol_conformance.comparison import Kind
 from chol_conformance.reports.content import Report, Row, Table, Tone
+from chol_conformance.reports.evidence import NO_OPTIONS, ReplayOptions
 
 _STYLES = {Tone.BAD: "red", Tone.WARN: "yellow", Tone.GOOD: "green", Tone.NOTE: "cyan", Tone.QUIET: ""}
 _ROWS_OF_A_KIND = 12
 
 
-def show(report: Report, console: Console, replay_options: Sequence[str] = ()) -> None:
+def show(report: Report, console: Console, replay_options: ReplayOptions = NO_OPTIONS) -> None:
     if report.columns:
         _line(console, _text(", ".join(column.name for column in report.columns), "bold"))
     else:
@@ -39,7 +38,7 @@ def show(report: Report, console: Console, replay_options: Sequence[str] = ()) -
     _line(console, _text(report.verdict.text, f"bold {_STYLES[report.verdict.tone]}"))
 
 
-def _row(console: Console, row: Row, replay_options: Sequence[str]) -> None:
+def _row(console: Console, row: Row, replay_options: ReplayOptions) -> None:
     known = ", known" * bool(row.known and row.kind is not Kind.KNOWN)
     about = _text(f", {row.when}" * bool(row.when) + f" ({row.size}{known})")
     _line(console, Text.assemble(_text(row.title, f"bold {_STYLES[row.tone]}"), about), 2)
@@ -54,7 +53,7 @@ def _row(console: Console, row: Row, replay_options: Sequence[str]) -> None:
     elif row.symptom:
         _line(console, _text(row.symptom, "dim"), 4)
     if row.kind in (Kind.FAILURE, Kind.REGRESSION):
-        command = " ".join([row.commands[0], *map(shlex.quote, replay_options)])
+        command = replay_options.complete(row.commands[0])
         console.print(_text(f"    {command}", "dim"), soft_wrap=True)
 
 

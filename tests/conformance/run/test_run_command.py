@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -119,6 +120,16 @@ def test_a_printed_replay_command_keeps_the_interpreter_and_the_time_limit(proje
     command = shlex.split(next(line for line in output.splitlines() if "chol-conformance replay" in line))
     assert command[-4:] == options
     project.run(*command[1:], expect=1)
+
+
+def test_the_replay_command_for_a_matrix_file_runs_as_printed(project):
+    (project.path / "my data").mkdir()
+    np.savez(project.path / "my data" / "k 1.npz", k=np.eye(2), other=np.eye(3))
+    options = ("--target", "solver.py:wrong_when_upper", "--matrix", "my data/k 1.npz", "--key", "k")
+    output = project.run("run", *options, expect=1)
+    (command,) = re.findall(r"chol-conformance (replay .*)", output)
+    assert "verdict   fail" in project.run(*shlex.split(command), expect=1)
+    assert command in (project.path / "chol-results" / "junit.xml").read_text()
 
 
 def test_a_matrix_file_runs_alone_and_its_asymmetry_is_reported(project):
