@@ -9,8 +9,6 @@ from chol_conformance import records
 from chol_conformance.comparison import Kind, compare
 from chol_conformance.reports.summary import of_comparison
 
-pytestmark = pytest.mark.skipif(not records.BASELINES.is_dir(), reason="no baselines are recorded")
-
 
 @pytest.fixture(scope="module")
 def comparison():
