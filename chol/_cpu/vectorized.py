@@ -36,12 +36,12 @@ def factor(a: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
     factors = np.zeros(a.shape[::-1], dtype)
     for members in _blocks(a.shape, dtype):
         source, block = a[members].T, factors[..., members]
+        for i in range(len(block)):  # row by row, which is how C-ordered input lies
+            block[: i + 1, i] = source[: i + 1, i]
         for j in range(len(block)):
             column = block[j, j:]
-            if j == 0:
-                column[...] = source[0]
-            else:
-                _eliminate(source[j, j:], block[:j, j:], column)
+            if j:
+                _eliminate(column, block[:j, j:])
             column[0] = pivot = np.sqrt(column[0].real)
             if len(column) > 1:
                 _divide(column[1:], pivot)
@@ -80,19 +80,18 @@ def inverse(factors: Array, dtype: np.dtype[Any]) -> Array:
     return inverses
 
 
-def _eliminate(column: Array, earlier: Array, out: Array) -> None:
+def _eliminate(column: Array, earlier: Array) -> None:
     """Subtract from `column` each earlier one, times the conjugate of its top entry."""
     if len(earlier) == 1:
-        np.subtract(column, np.multiply(earlier[0], earlier[0, 0].conj(), out), out)
-        return
-    if out.dtype.kind != "c":  # einsum takes one pass, but has SIMD only for reals
-        np.subtract(column, np.einsum("kim,km->im", earlier, earlier[:, 0], out=out), out)
-        return
-    terms = np.empty((len(earlier) + 1, *out.shape), out.dtype)
-    terms[0] = column
-    np.multiply(earlier, earlier[:, :1].conj(), terms[1:])
-    # NumPy may reorder a sum, but never a difference.
-    np.subtract.reduce(terms, out=out)
+        column -= earlier[0] * earlier[0, 0].conj()
+    elif column.dtype.kind != "c":  # einsum takes one pass, but has SIMD only for reals
+        column -= np.einsum("kim,km->im", earlier, earlier[:, 0])
+    else:
+        terms = np.empty((len(earlier) + 1, *column.shape), column.dtype)
+        terms[0] = column
+        np.multiply(earlier, earlier[:, :1].conj(), terms[1:])
+        # NumPy may reorder a sum, but never a difference.
+        np.subtract.reduce(terms, out=column)
 
 
 def _blocks(shape: tuple[int, ...], dtype: np.dtype[Any]) -> list[slice]:
