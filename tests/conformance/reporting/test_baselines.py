@@ -5,7 +5,7 @@ import lzma
 
 import pytest
 
-from chol_conformance import records
+from chol_conformance import cases, records, targets
 from chol_conformance.comparison import Kind, compare
 from chol_conformance.reports.summary import of_comparison
 
@@ -50,3 +50,11 @@ def test_a_baseline_fits_the_schema():
     jsonschema.validate(
         json.loads(lzma.decompress(largest.read_bytes())), json.loads(records.SCHEMA.read_text())
     )
+
+
+def test_inputs_made_here_are_those_of_the_machine_that_recorded():
+    (record,) = records.read_all([records.BASELINES / "chol-cuda_cuda-13.0.2.json.xz"])
+    contract = targets.resolve("chol-cuda").contract
+    recorded = {result.case: result.input_digest for result in record.results if result.input_digest}
+    assert len(recorded) > 2000
+    assert recorded == {case: cases.make_trial(case, contract).digest for case in recorded}
