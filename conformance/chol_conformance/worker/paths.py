@@ -17,6 +17,8 @@ def relative(path: str) -> str:
 
 
 def without_absolute_paths(text: str) -> str:
+    if "/" not in text:
+        return text
     for folder in map(str, (Path.cwd(), Path.home())):  # a space would end the match halfway through them
         text = text.replace(f"{folder}/", f"{folder.replace(' ', '_')}/")
     for pattern in (_QUOTED, _ABSOLUTE):
