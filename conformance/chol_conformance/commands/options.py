@@ -103,10 +103,15 @@ def selection_words(args: argparse.Namespace) -> list[str]:
         "--suite": [args.suite],
         "-k": args.patterns,
         "--repeat": [args.repeat if args.repeat > 1 else None],
-        "--timeout": [f"{args.timeout:g}" if args.timeout != DEFAULT_TIMEOUT else None],
         "--expectations": [args.expectations],
     }
-    return _words(values) + matrix_words(args) + ["--no-known-faults"] * args.no_known_faults
+    words = _words(values) + timeout_words(args.timeout) + matrix_words(args)
+    return words + ["--no-known-faults"] * args.no_known_faults
+
+
+def timeout_words(timeout: float) -> list[str]:
+    """The option as it would be typed; nothing for the default."""
+    return ["--timeout", f"{timeout:g}"] * (timeout != DEFAULT_TIMEOUT)
 
 
 def matrix_words(args: argparse.Namespace) -> list[str]:

@@ -19,7 +19,6 @@ from chol_conformance.run import Plan, Run, Setting, fingerprint
 from chol_conformance.run.folder import Folder
 from chol_conformance.run.verdict import exit_code
 from chol_conformance.run.watch import carry_out, say
-from chol_conformance.worker import DEFAULT_TIMEOUT
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -99,7 +98,7 @@ def _publish(run: Run, folder: Folder, console: Console, replay_options: reports
 def _replay_options(args: argparse.Namespace) -> reports.ReplayOptions:
     """Without these, a replay would try another build of the target, or allow it another time."""
     words = ["--python", str(args.python)] if args.python else []
-    words += ["--timeout", f"{args.timeout:g}"] * (args.timeout != DEFAULT_TIMEOUT)
+    words += options.timeout_words(args.timeout)
     return reports.ReplayOptions(words, options.matrix_words(args))
 
 

@@ -16,7 +16,7 @@ from chol.errors import CholError
 from chol.text import printable
 from chol_conformance import cases, expectations, targets
 from chol_conformance.cases.case import Case
-from chol_conformance.commands.options import seconds
+from chol_conformance.commands.options import seconds, timeout_words
 from chol_conformance.records import Result, Status
 from chol_conformance.run.attempt import Examiner
 from chol_conformance.worker import DEFAULT_TIMEOUT, Worker
@@ -125,7 +125,7 @@ class CaseTest(pytest.Item):
         lines = [
             f"{each.check}: observed {each.observed}; expected {each.expected}" for each in result.findings
         ]
-        timeout = ["--timeout", f"{tests.suite.timeout:g}"] * (tests.suite.timeout != DEFAULT_TIMEOUT)
+        timeout = timeout_words(tests.suite.timeout)
         replay = shlex.join(["chol-conformance", "replay", case.id, "--target", tests.target.name, *timeout])
         text = "\n".join([*(lines or [f"{result.status}: {result.detail}"]), f"Replay with: {replay}"])
         pytest.fail(printable(text, multiline=True), pytrace=False)
