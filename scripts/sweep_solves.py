@@ -21,9 +21,9 @@ from chol._gpu import fused, substitution, survey, trsm
 from chol._gpu.layout import column_major
 from chol._kernels.mappings import largest
 
-ORDERS = (8, 32, 64, 128, 256, 512, 1024, 2048, 4096)
+ORDERS = (8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)
 BATCHES = (1, 4, 16, 64, 256, 4096)
-COLUMNS = (1, 4, 16, 64, 256)
+COLUMNS = (1, 4, 16, 64, 256, 1024)
 MOST_ELEMENTS = 1 << 26
 LONGEST_LOOP = 16
 
@@ -33,7 +33,7 @@ Calls = dict[str, Callable[[], object]]
 def solves(factors: cupy.ndarray, columns: int) -> Calls:
     n, dtype = factors.shape[-1], factors.dtype
     b = cupy.ones((len(factors), n, columns), dtype)
-    ways = {"trsm": trsm.solve}
+    ways = {"trsm": trsm.solve, "relay": substitution.relay}
     if substitution.fits_resident(n, dtype):
         ways["resident"] = substitution.resident
     if substitution.fits_streaming(n, columns, dtype):

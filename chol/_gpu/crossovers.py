@@ -11,9 +11,9 @@ import numpy as np
 from chol._gpu import fused, substitution, trsm
 from chol._kernels.mappings import largest, run_width
 
-_BLOCKS_TO_FILL = 1024
+_RELAY_FROM = 192  # the other kernels sum term by term, so their error can grow with n
 _LONGEST_COLUMN = 16384  # bytes; beyond it, few warps fit beside a run of right-hand sides
-_MOST_STREAMED = 1 << 23  # blocks times a column's bytes; beyond it, cuBLAS's matrix products win
+_MOST_SUBSTITUTED = 1 << 22  # runs times a column's bytes; beyond it, cuBLAS's matrix products win
 
 
 @functools.lru_cache(maxsize=1024)
@@ -22,15 +22,16 @@ def solver(
 ) -> Callable[..., None]:
     """For `count` systems on the current device. With `one_factor`, they all have the same matrix."""
     width = run_width(columns)
-    blocks = count * -(-columns // width)
-    if substitution.fits_resident(n, dtype) and (n < 32 or (columns > 8 and blocks >= _BLOCKS_TO_FILL)):
+    runs = count * -(-columns // width)
+    is_small = n < _RELAY_FROM
+    is_wide = columns > 8 and runs >= substitution.BLOCKS_TO_FILL
+    if is_small and substitution.fits_resident(n, dtype) and (n < 32 or is_wide):
         return substitution.resident
-    # One block takes a whole factor, so a large one with little beside it leaves the card idle.
-    is_busy = n * n <= 512 * 512 * count * min(columns, 16)
     is_narrow = columns <= 16 and not one_factor
-    if is_busy and _streams(n, columns, dtype) and (is_narrow or _is_little(blocks, n, dtype)):
-        return substitution.streaming
-    return trsm.solve
+    if not is_narrow and runs * max(n, 256) * dtype.itemsize > _MOST_SUBSTITUTED:
+        return trsm.solve
+    # A short solve does not repay the relay's second launch.
+    return substitution.streaming if is_small and n * width * dtype.itemsize <= 4096 else substitution.relay
 
 
 @functools.lru_cache(maxsize=1024)
@@ -39,15 +40,7 @@ def inverter(device: int, count: int, n: int, dtype: np.dtype[Any]) -> Callable[
     # Streaming spreads one factor over many blocks, which pays while the fused kernel would leave most idle.
     if n <= largest(dtype) and (n <= 128 or count > 32):
         return fused.inverse
-    if n <= (2048 if count < 4 else 1024) and _streams(n, n, dtype):
+    is_short = n <= (2048 if count < 4 else 1024) and n * dtype.itemsize <= _LONGEST_COLUMN
+    if is_short and substitution.fits_streaming(n, n, dtype):
         return substitution.inverse
     return trsm.inverse
-
-
-def _streams(n: int, columns: int, dtype: np.dtype[Any]) -> bool:
-    is_short = run_width(columns) == 1 or n * dtype.itemsize <= _LONGEST_COLUMN
-    return is_short and substitution.fits_streaming(n, columns, dtype)
-
-
-def _is_little(blocks: int, n: int, dtype: np.dtype[Any]) -> bool:
-    return blocks * max(n, 256) * dtype.itemsize <= _MOST_STREAMED

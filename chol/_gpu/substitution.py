@@ -1,10 +1,11 @@
-"""Our own solves, `resident` for small factors and `streaming` for larger ones, and the latter's inverse."""
+"""Our own solves, by the factor's size `resident`, `streaming` and `relay`, and the streaming inverse."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import cupy
 import numpy as np
 
 from chol._gpu import gram
@@ -13,7 +14,7 @@ from chol._gpu.layout import DeviceArray, column_major, layout
 from chol._kernels.mappings import power_of_two, run_width, substitution_constants
 
 _MOST_THREADS = 256
-_BLOCKS_TO_FILL = 1024  # with fewer, a matrix's right-hand sides are spread over several blocks
+BLOCKS_TO_FILL = 1024  # with fewer, a matrix's right-hand sides are spread over several blocks
 _BAND = 32
 
 
@@ -32,7 +33,7 @@ def resident(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate:
     while teams * team > max(team, 32) and teams * each > shared_limit() // 4:
         teams //= 2
     blocks = -(-count // teams)
-    grid = (blocks, max(1, min(-(-runs // groups), _BLOCKS_TO_FILL // blocks)))
+    grid = (blocks, max(1, min(-(-runs // groups), BLOCKS_TO_FILL // blocks)))
     arrays = (factors, layout(factors, batch), b, layout(b, batch), x)
     launch = kernel("substitute.cu", "substitute", x.dtype, **constants)
     launch(grid, (teams * team,), *arrays, count, n, columns, groups, conjugate, shared=teams * each)
@@ -45,6 +46,23 @@ def fits_streaming(n: int, columns: int, dtype: np.dtype[Any]) -> bool:
 def streaming(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate: bool) -> None:
     batch, (n, columns) = x.shape[:-2], x.shape[-2:]
     _stream("stream_solve", x, factors, layout(factors, batch), b, layout(b, batch), x, n, columns, conjugate)
+
+
+def relay(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate: bool) -> None:
+    batch, (n, columns) = x.shape[:-2], x.shape[-2:]
+    count, width = math.prod(batch), run_width(columns)
+    runs = count * -(-columns // width)
+    # For each direction, the boards of all runs and then a ticket counter.
+    board_bytes = runs * n * width * x.itemsize
+    scratch = cupy.cuda.alloc(2 * (board_bytes + 8))
+    scratch.memset_async(0xFF, 2 * (board_bytes + 8))
+    first, second = scratch.ptr, scratch.ptr + board_bytes + 8
+    shape, factor = ((runs * -(-n // _BAND),), (_BAND,)), (factors, layout(factors, batch))
+    problem = (count, n, columns, conjugate)
+    forward = kernel("relay.cu", "relay_forward", x.dtype, WIDTH=width)
+    forward(*shape, *factor, b, layout(b, batch), first, first + board_bytes, *problem)
+    backward = kernel("relay.cu", "relay_backward", x.dtype, WIDTH=width)
+    backward(*shape, *factor, first, x, second, second + board_bytes, *problem)
 
 
 def inverse(factors: DeviceArray, x: DeviceArray) -> None:
@@ -60,7 +78,7 @@ def _stream(name: str, x: DeviceArray, *arguments: DeviceArray | int | bytes) ->
     blocks = math.prod(x.shape[:-2]) * -(-columns // width)
     # Many warps shorten one solve; with solves enough to fill the card, they would mostly wait.
     warps = min(
-        _most_warps(n, columns, x.dtype), -(-n // _BAND), max(2, min(16, 2 * _BLOCKS_TO_FILL // blocks))
+        _most_warps(n, columns, x.dtype), -(-n // _BAND), max(2, min(16, 2 * BLOCKS_TO_FILL // blocks))
     )
     shared = (warps * _BAND * (_BAND + 1) + n * width) * x.itemsize
     kernel("stream_solve.cu", name, x.dtype, WIDTH=width)((blocks,), (32 * warps,), *arguments, shared=shared)

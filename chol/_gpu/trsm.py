@@ -1,4 +1,4 @@
-"""Solve and inverse with cuBLAS's triangular solves, for factors too large for the fused kernels."""
+"""Solve and inverse with cuBLAS, for very many right-hand sides and very large inverses."""
 
 from __future__ import annotations
 
@@ -19,9 +19,7 @@ from chol.cuda.cusolver import Fill
 _PANELS = 4
 _NARROWEST_PANEL = 1024
 
-# A triangular solve: the triangle that is stored, and what is applied to it.
-_Step = tuple[Fill, Op]
-_FORWARD, _BACK = (Fill.LOWER, Op.N), (Fill.LOWER, Op.C)
+_FORWARD, _BACK = Op.N, Op.C  # what each solve applies to the lower factor
 
 
 class _System(NamedTuple):
@@ -35,12 +33,7 @@ class _System(NamedTuple):
 
 def solve(factors: DeviceArray, b: DeviceArray, x: DeviceArray, *, conjugate: bool) -> None:
     x[...] = b
-    if x.size == factors.size // x.shape[-2] and factors.dtype.kind != "c" and factors.flags.c_contiguous:
-        # For one vector to a factor, a copy costs as much as the solve. A row-major L is a column-major L^T.
-        aligned = factors if is_column_major(factors.swapaxes(-1, -2)) else factors.copy()
-        _substitute(aligned.swapaxes(-1, -2), x, (Fill.UPPER, Op.C), (Fill.UPPER, Op.N))
-    else:
-        _substitute(_prepared(factors, conjugate), x, _FORWARD, _BACK)
+    _substitute(_prepared(factors, conjugate), x, _FORWARD, _BACK)
     triangles.void_failures(factors, x)
 
 
@@ -50,7 +43,7 @@ def inverse(factors: DeviceArray, x: DeviceArray) -> None:
     w[..., :: n + 1] = 1
     w = w.reshape(x.shape).swapaxes(-1, -2)
     prepared = _prepared(factors, False, room=x)
-    if n >= _PANELS * _NARROWEST_PANEL and _loop_is_faster(count, n, n):
+    if n >= _PANELS * _NARROWEST_PANEL and _loop_is_faster(count, n):
         # W is triangular, so a panel of its columns depends only on the factor from there on.
         edges = [n * panel // _PANELS // 64 * 64 for panel in range(_PANELS)] + [n]
         starts = [
@@ -73,13 +66,13 @@ def _prepared(factors: DeviceArray, conjugate: bool, room: DeviceArray | None = 
     return work
 
 
-def _substitute(factors: DeviceArray, x: DeviceArray, *steps: _Step) -> None:
+def _substitute(factors: DeviceArray, x: DeviceArray, *steps: Op) -> None:
     batch, (n, columns) = x.shape[:-2], x.shape[-2:]
     count = math.prod(batch)
     if factors.size == n * n:
         # One factor for all: the batch of column-major right-hand sides is one wide matrix.
         _loop(factors, x, [_System(0, 0, n, count * columns)], *steps)
-    elif _loop_is_faster(count, n, columns):
+    elif _loop_is_faster(count, n):
         starts = np.broadcast_to(np.arange(0, factors.size, n * n).reshape(factors.shape[:-2]), batch).flat
         _loop(
             factors,
@@ -91,18 +84,22 @@ def _substitute(factors: DeviceArray, x: DeviceArray, *steps: _Step) -> None:
         matrices, sides = triangles.pointers(factors, batch), triangles.pointers(x, batch)
         with lease() as (lane,):
             for step in steps:
-                lane.blas().trsm_batched(*step, n, columns, x.dtype, matrices.data.ptr, sides.data.ptr, count)
+                lane.blas().trsm_batched(
+                    Fill.LOWER, step, n, columns, x.dtype, matrices.data.ptr, sides.data.ptr, count
+                )
 
 
-def _loop(factors: DeviceArray, x: DeviceArray, systems: list[_System], *steps: _Step) -> None:
+def _loop(factors: DeviceArray, x: DeviceArray, systems: list[_System], *steps: Op) -> None:
     with lease(min(len(systems), STREAMS)) as lanes:
         for lane, system in zip(cycle(lanes), systems):
             matrix = factors.data.ptr + system.factor * x.itemsize
             sides = x.data.ptr + system.sides * x.itemsize
             for step in steps:
-                lane.blas().trsm(*step, system.order, system.columns, x.dtype, matrix, sides, x.shape[-2])
+                lane.blas().trsm(
+                    Fill.LOWER, step, system.order, system.columns, x.dtype, matrix, sides, x.shape[-2]
+                )
 
 
-def _loop_is_faster(count: int, n: int, columns: int) -> bool:
+def _loop_is_faster(count: int, n: int) -> bool:
     """Than cuBLAS's batched solve; fitted like the limits in crossovers.py."""
-    return count * (64 if columns == 1 else 512) <= n
+    return count * 512 <= n

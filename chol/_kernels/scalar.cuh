@@ -9,6 +9,10 @@
 using Real = REAL;
 
 #define IEEE_OPERATIONS(Type, suffix, r)                                                           \
+  __device__ inline Type plus(Type x, Type y) {                                                    \
+    asm("add.rn." suffix " %0, %0, %1;" : "+" r(x) : r(y));                                        \
+    return x;                                                                                      \
+  }                                                                                                \
   __device__ inline Type times(Type x, Type y) {                                                   \
     asm("mul.rn." suffix " %0, %0, %1;" : "+" r(x) : r(y));                                        \
     return x;                                                                                      \
@@ -56,6 +60,7 @@ __device__ inline Scalar not_a_number() { return {real_nan(), real_nan()}; }
 __device__ inline Real real(Scalar x) { return x.re; }
 __device__ inline Scalar conj(Scalar x) { return {x.re, negated(x.im)}; }
 __device__ inline Scalar negated(Scalar x) { return {negated(x.re), negated(x.im)}; }
+__device__ inline Scalar plus(Scalar x, Scalar y) { return {plus(x.re, y.re), plus(x.im, y.im)}; }
 __device__ inline Scalar times(Scalar x, Real y) { return {times(x.re, y), times(x.im, y)}; }
 __device__ inline Scalar plus_product(Scalar sum, Scalar x, Scalar y) {
   return {plus_product(plus_product(sum.re, x.re, y.re), negated(x.im), y.im),
@@ -76,6 +81,7 @@ __device__ inline Scalar conj(Scalar x) { return x; }
 
 #endif
 
+__device__ inline Scalar minus(Scalar x, Scalar y) { return plus(x, negated(y)); }
 __device__ inline Scalar minus_product(Scalar sum, Scalar x, Scalar y) {
   return plus_product(sum, negated(x), y);
 }

@@ -15,7 +15,7 @@ import chol
 def test_our_kernels_are_clean(tool):
     if not (sanitizer := shutil.which("compute-sanitizer")):
         pytest.skip("compute-sanitizer is not on PATH")
-    kernels = "factor|invert|blocked|substitute|stream_|gram|copy_lower|complete|correct_info|void_|point_at"
+    kernels = "factor|invert|blocked|substitute|stream_|relay_|gram|copy_l|complete|correct_|void_|point_at"
     command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", f"--kernel-name=regex=^({kernels})"]
     run = subprocess.run([*command, sys.executable, __file__], capture_output=True, text=True, check=False)
     print(run.stdout[-4000:], run.stderr[-4000:])
@@ -43,7 +43,12 @@ def exercise():
             if n in (3, 33, 65):
                 for columns in (1, 5):
                     b, x = cupy.asarray(np.ones((n, columns), dtype)), column_major((3, n, columns), dtype)
-                    for solve in (substitution.resident, substitution.streaming, trsm.solve):
+                    for solve in (
+                        substitution.resident,
+                        substitution.streaming,
+                        substitution.relay,
+                        trsm.solve,
+                    ):
                         solve(factor, b, x, conjugate=True)
                         solve(factor.copy(), b, x, conjugate=False)
                 for invert in (substitution.inverse, trsm.inverse):

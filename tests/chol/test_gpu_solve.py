@@ -1,4 +1,4 @@
-"""Solve and inverse on the GPU, on both sides of the fused kernels' limits."""
+"""Solve and inverse on the GPU, by each way that they can take."""
 
 from functools import partial
 
@@ -24,12 +24,16 @@ def poisoned_factor(cupy, a, upper):
     return cupy.asarray(factor)
 
 
-@pytest.fixture(params=["auto", "streaming", "cublas"])
+@pytest.fixture(params=["auto", "streaming", "relay", "cublas"])
 def _each_way(request, cupy, monkeypatch):
     """Which way is taken depends on the shape, so each that takes any shape is also forced."""
     from chol._gpu import crossovers, substitution, trsm
 
-    ways = {"streaming": (substitution.streaming, substitution.inverse), "cublas": (trsm.solve, trsm.inverse)}
+    ways = {
+        "streaming": (substitution.streaming, substitution.inverse),
+        "relay": (substitution.relay,),
+        "cublas": (trsm.solve, trsm.inverse),
+    }
     for name, way in zip(("solver", "inverter"), ways.get(request.param, ()), strict=False):
         monkeypatch.setattr(crossovers, name, lambda *_, way=way, **__: way)
 

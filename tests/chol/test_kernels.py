@@ -52,6 +52,7 @@ def specialisations(dtype):
         ("blocked.cu", blocked.constants(), blocked.n * blocked.line_bytes),
         ("substitute.cu", substitution_constants(12, 4), 0),
         ("stream_solve.cu", {"WIDTH": 1}, 0),
+        ("relay.cu", {"WIDTH": 4}, 0),
         ("triangle.cu", {}, 0),
         ("gram.cu", {}, 0),
     ]
