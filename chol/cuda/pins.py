@@ -14,6 +14,7 @@ from typing import Any
 from chol.errors import InputError
 
 TOOLKIT = "cuda-toolkit"
+_REPEATS = "toolkit_repeats"
 
 # What the GPU path takes beside CuPy and a driver: cuSOLVER, and NVRTC with the runtime's headers.
 SOLVER_COMPONENTS = ("cusolver", "cudart", "nvrtc")
@@ -131,7 +132,16 @@ def for_major(major: int) -> Pins:
 @functools.cache
 def releases() -> Mapping[str, Mapping[str, str]]:
     """The component versions of each CUDA release, oldest first."""
-    return _read("releases.toml")
+    return {
+        release: {name: version for name, version in row.items() if name != _REPEATS}
+        for release, row in _read("releases.toml").items()
+    }
+
+
+@functools.cache
+def toolkit_components(release: str) -> Mapping[str, str]:
+    """The versions that `cuda-toolkit` pins for a known release, which are not always those it shipped."""
+    return releases()[_read("releases.toml")[release].get(_REPEATS, release)]
 
 
 def is_version(full: str, version: str) -> bool:

@@ -139,7 +139,9 @@ def conflict(requirements: Iterable[Requirement]) -> list[Requirement]:
     pinned = set(_through_toolkit(toolkit))
     if oldest is None or len({part.major for part in pinned}) != 1:
         return []
-    floors = dict.fromkeys(("cudart", "nvrtc"), oldest.rpartition(".")[0]) | dict(pins.releases()[oldest])
+    floors = dict.fromkeys(("cudart", "nvrtc"), oldest.rpartition(".")[0]) | dict(
+        pins.toolkit_components(oldest)
+    )
     for each in requirements:
         part = by_distribution(each.name)
         if part and part in pinned and not _admits(each.specifier, floors.get(part.name, "0")):

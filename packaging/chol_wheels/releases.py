@@ -41,8 +41,11 @@ def requirements(release: str) -> list[str]:
     """Requirements that install cuSOLVER and the libraries it needs exactly as a release shipped them."""
     version = Version(resolve(release))
     entry = pins.for_major(version.major)
+    shipped = components(release)
+    if shipped and shipped != pins.toolkit_components(str(version)):
+        return [f"{entry.components[name].distribution}=={exact}" for name, exact in shipped.items()]
     # Newer `cuda-toolkit` releases give nvJitLink only a floor, which would admit any later one.
-    nvjitlink = components(release).get("nvjitlink", f"{version.major}.{version.minor}.*")
+    nvjitlink = shipped.get("nvjitlink", f"{version.major}.{version.minor}.*")
     return [
         *entry.requirements(["cusolver"], toolkit=f"=={version}"),
         f"{entry.components['nvjitlink'].distribution}=={nvjitlink}",

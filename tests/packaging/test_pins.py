@@ -67,12 +67,19 @@ def test_a_binary_outside_site_packages_is_refused(chol_wheels, binary):
         (["12.0.4.66", "13.1.0.3"], "13.0.2"),
         (["11.7.1", "13.1.0", "12.6.4"], "12.6.3"),
         (["12.4.2.4", "13.1.0.3"], "13.5.1"),
+        (["11.6.2.40"], "12.5.0"),
+        (["11.6.3.83", "12.5.3.2"], "12.5.1"),
         (["12.0.40"], None),
         ([""], None),
     ],
 )
 def test_a_cusolver_version_names_its_release_no_more_exactly_than_it_can(versions, release):
     assert toolkit_release(*versions) == release
+
+
+def test_a_release_whose_toolkit_repeats_an_earlier_one_is_installed_wheel_by_wheel():
+    assert "nvidia-cusolver-cu12==11.6.3.83" in releases.requirements("12.5.1")
+    assert pins.toolkit_components("12.5.1") == releases.components("12.5.0")
 
 
 def test_releases_are_listed_oldest_first():
@@ -93,7 +100,9 @@ def test_an_unknown_release_is_refused_with_the_known_ones(name):
 
 
 @pytest.mark.network
-@pytest.mark.parametrize("release", ["12.4.1", "12.6.3", "12.8.2", "12.9.1", "13.0.2", "13.2.2", "13.5.1"])
+@pytest.mark.parametrize(
+    "release", ["12.4.1", "12.5.1", "12.6.3", "12.8.2", "12.9.1", "13.0.2", "13.2.2", "13.5.1"]
+)
 def test_a_release_resolves_to_the_wheels_that_it_shipped(tmp_path, release):
     resolved = Index("x86_64", tmp_path, print).resolve(releases.requirements(release))
     components = pins.for_major(Version(release).major).components
