@@ -109,6 +109,10 @@ class Adapter(ABC):
         self.target = target  # with the contract that holds for the version that is installed
         self.arrays = arrays
 
+    def imports(self) -> list[str]:
+        """The top-level modules that a user's code has imported so far, for the record."""
+        return []
+
     @abstractmethod
     def factor(self, a: Native, upper: bool) -> Answer: ...
 

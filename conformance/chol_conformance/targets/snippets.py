@@ -62,6 +62,10 @@ def _values(target: Target, case: Case) -> dict[str, object]:
         "prefix": PREFIXES[dtype.char],
         "data_type": DataType[f"{'C' if dtype.kind == 'c' else 'R'}_{np.finfo(dtype).bits}F"].value,
         "folder": repr(str(Path(source).parent) if in_file else "."),
-        "module": repr(Path(source).stem if in_file else source),
+        "load": (
+            f"types.SimpleNamespace(**runpy.run_path({source!r}))"
+            if in_file
+            else f"importlib.import_module({source!r})"
+        ),
         "function": function,
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import sys
+from pathlib import Path
 from typing import Any
 
 from chol_conformance.targets.adapter import Adapter
@@ -43,7 +44,11 @@ def survey(adapter: Adapter) -> dict[str, Any]:
     return {
         "python": platform.python_version(),
         "platform": f"{sys.platform}-{platform.machine()}",
-        "libraries": packages + [(x.name, x.version, x.distribution, x.relative_path) for x in mapped],
+        "libraries": [
+            *packages,
+            *filter(None, map(_origin, adapter.imports())),
+            *((x.name, x.version, x.distribution, x.relative_path) for x in mapped),
+        ],
         "cuda": chol.cuda.mapped_release(),
         "gpu": gpu and gpu.name,
         "driver": gpu and gpu.driver,
@@ -52,6 +57,23 @@ def survey(adapter: Adapter) -> dict[str, Any]:
             name: without_absolute_paths(os.environ[name]) for name in _VARIABLES if name in os.environ
         },
     }
+
+
+def _origin(name: str) -> tuple[str, str | None, str | None, str] | None:
+    """Where a module came from. It has a distribution only if that distribution's RECORD lists its file."""
+    from chol.cuda.provenance import owner
+
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if name in (*sys.stdlib_module_names, *_PACKAGES, "threadpoolctl") or name.startswith("_sysconfigdata"):
+        return None
+    if spec is None or spec.name != name or not spec.has_location:
+        return None
+    file = Path(spec.origin).absolute()
+    if wheel := owner(file):
+        return name, wheel.version, wheel.distribution, file.relative_to(wheel.root).as_posix()
+    if file.is_relative_to(Path.cwd()):
+        return name, None, None, f"./{file.relative_to(Path.cwd()).as_posix()}"
+    return name, None, None, f"{name}/{file.name}" if spec.submodule_search_locations else file.name
 
 
 def _threads() -> int | None:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from chol.errors import InputError
+from chol.errors import InputError, UnavailableError
 from chol_conformance.targets.adapter import Adapter, Answer, Native
 from chol_conformance.targets.declaration import Function, declaration_of
 from chol_conformance.targets.libraries import arrays_of
@@ -19,13 +19,17 @@ from chol_conformance.targets.target import Target
 
 
 class FunctionAdapter(Adapter):
-    def __init__(self, target: Target, function: Function) -> None:
+    def __init__(self, target: Target, function: Function, earlier: frozenset[str]) -> None:
+        self._earlier = earlier  # the modules that were there before the user's code
         self._function = function
         self._declared = declared = declaration_of(function)
         target = replace(
             target, contract=declared.contract, device=declared.device, declared_arrays=declared.arrays
         )
         super().__init__(target, arrays_of(target))
+
+    def imports(self) -> list[str]:
+        return sorted(name for name in sys.modules.keys() - self._earlier if "." not in name)
 
     def factor(self, a: Native, upper: bool) -> Answer:
         return _answer(self._function(a, upper))
@@ -48,6 +52,7 @@ def _answer(returned: Native) -> Answer:
 
 def adapt(target: Target) -> Adapter:
     source, _, name = target.option.rpartition(":")
+    earlier = frozenset(sys.modules)
     module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
     try:
         function = operator.attrgetter(name)(module)
@@ -63,17 +68,35 @@ def adapt(target: Target) -> Adapter:
         ) from None
     except ValueError:
         pass  # compiled, with no signature to check
-    return FunctionAdapter(target, function)
+    own = [module.__name__] if source.endswith(".py") else []  # the target's name says which file that is
+    return FunctionAdapter(target, function, earlier.union(own))
 
 
 def _import_module(name: str) -> ModuleType:
-    sys.path.insert(0, str(Path.cwd()))  # as `python -m` does
-    return importlib.import_module(name)
+    _search_last(Path.cwd())
+    top = name.partition(".")[0]
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        spec = importlib.util.find_spec(top)
+        elsewhere = spec and spec.origin and Path(spec.origin).parent != Path(top).absolute()
+        if elsewhere and Path(top).is_dir() and (error.name or "").startswith(f"{top}."):
+            raise UnavailableError(
+                f"the installed {top} has no module {error.name}, and goes before the folder ./{top}. "
+                "Install it again, or set PYTHONPATH=. to judge the folder."
+            ) from None
+        raise
+
+
+def _search_last(folder: Path) -> None:
+    """A source tree must not shadow the installed build, which is what its users get."""
+    sys.path.append(str(folder))
 
 
 def _import_file(file: Path) -> ModuleType:
-    sys.path.insert(0, str(file.parent))  # as `python FILE` does
-    name = f"_target_{file.stem}" if file.stem in sys.modules else file.stem
+    taken = file.stem in sys.modules or (file.stem.isidentifier() and importlib.util.find_spec(file.stem))
+    name = f"_target_{file.stem}" if taken else file.stem
+    _search_last(file.parent)
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None  # a .py file always has a loader
     assert spec.loader is not None
