@@ -243,10 +243,29 @@ def test_an_impossible_case_is_explained(case_id, message):
         members(case_id)
 
 
-def test_a_users_matrix_is_borderline_and_mirrored_from_the_named_triangle():
+def test_a_users_matrix_is_mirrored_from_the_named_triangle():
     given = np.array([[4, 1], [2, 5]])
     (lower, upper, other, _), matrices = cases.user_cases({"a/my k@1.csv": given, "b/my k@1.csv": given * 2})
     assert lower.id == "file-my_k_1.csv/n2/single/float64/lower/c"
     trials = [cases.make_trial(case, Contract(), matrices) for case in (lower, upper, other)]
     assert [trial.members()[0, 0, 1] for trial in trials] == [2, 1, 4]
-    assert {trial.truth for trial in trials} == {Truth.BORDERLINE}
+
+
+@pytest.mark.parametrize(
+    ("matrix", "pivots"),
+    [
+        (np.eye(600, dtype=np.float32), [0]),
+        (np.diag([1e-200, 1e200]), [0]),
+        (np.array([[2, 1j], [-1j, 2]], np.complex64), [0]),
+        (np.array([[1, 1 - 2**-22], [1 - 2**-22, 1]]), [0]),
+        (np.array([[1, 1 - 2**-22], [1 - 2**-22, 1]], np.float32), [1]),
+        (np.diag([1, 1e-40]).astype(np.float32), [1]),
+        (np.array([[1e-280, 1e300], [1e300, 1e-280]]), [1]),
+        (np.array([np.eye(2), np.ones((2, 2)), -np.eye(2), np.diag([1, np.nan])]), [0, 1, 1, 1]),
+    ],
+)
+def test_a_users_matrix_must_factor_only_if_rounding_cannot_stop_it(matrix, pivots):
+    (case, _), matrices = cases.user_cases({"k.npy": matrix})
+    trial = cases.make_trial(case, Contract(), matrices)
+    assert trial.pivots.tolist() == pivots
+    assert trial.truth is (Truth.BORDERLINE if any(pivots) else Truth.FACTORS)

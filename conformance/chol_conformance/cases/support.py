@@ -26,7 +26,7 @@ def is_users(case: Case) -> bool:
 
 
 def truth_of(case: Case) -> Truth:
-    """What the construction proves about the worst member. Nothing is known of a user's matrix."""
+    """What the construction proves about the worst member. For a user's matrix, its trial may know more."""
     if not case.n * math.prod(case.batch):
         return Truth.FACTORS
     return Truth.BORDERLINE if is_users(case) else FAMILIES[case.family].truth

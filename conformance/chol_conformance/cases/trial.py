@@ -11,6 +11,7 @@ import numpy as np
 
 from chol.errors import InputError
 from chol_conformance.cases.case import Case, Operation, Truth
+from chol_conformance.cases.definiteness import safely_positive_definite
 from chol_conformance.cases.draws import Draws
 from chol_conformance.cases.families import FAMILIES, Family, Order
 from chol_conformance.cases.layouts import LAYOUTS, Layout
@@ -47,11 +48,12 @@ def make_trial(case: Case, contract: Contract, matrices: Mapping[str, Array] | N
     draws = Draws(f"{case.family}/{case.n}/{case.pivot}/{case.dtype}", is_complex="complex" in case.dtype)
     if is_users(case):
         members = _users_members(case, matrices or {})
-        pivots, sharp = np.ones(len(members), np.int64), False
+        pivots, sharp = np.where(safely_positive_definite(members), 0, 1), False
+        truth = Truth.BORDERLINE if pivots.any() else Truth.FACTORS
     else:
         family = FAMILIES[case.family]
         members, pivots = _family_members(case, family, layout, draws)
-        sharp = family.sharp
+        sharp, truth = family.sharp, truth_of(case)
     others: tuple[Operand, ...] = ()
     digest = hashlib.sha256(members.data if members.size else b"")
     if case.operation is Operation.SOLVE:
@@ -67,7 +69,7 @@ def make_trial(case: Case, contract: Contract, matrices: Mapping[str, Array] | N
         calls.append(Call(Variant.REPEAT, calls[0].operands))
         for variant in _junk_variants(case, contract, values, digest.hexdigest()):
             calls.append(Call(variant, (_with_junk(variant, case, contract, values), *others)))
-    return Trial(case, truth_of(case), tuple(calls), digest.hexdigest()[:12], pivots, sharp)
+    return Trial(case, truth, tuple(calls), digest.hexdigest()[:12], pivots, sharp)
 
 
 def _users_members(case: Case, matrices: Mapping[str, Array]) -> Array:

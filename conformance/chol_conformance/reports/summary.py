@@ -6,10 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from chol.errors import ExitCode
+from chol_conformance.cases.support import USERS_PREFIX, is_users
 from chol_conformance.comparison import Column, Comparison, Flip, Group, Kind, Steady, group_faults
 from chol_conformance.records import Record
 from chol_conformance.reports import tables
 from chol_conformance.reports.content import Report, Row, Statement, Tone, counted, listed
+from chol_conformance.reports.evidence import conduct
 from chol_conformance.reports.findings import group_row, speed_rows
 
 _PREDICATES = {
@@ -37,13 +39,32 @@ def of_run(records: Sequence[Record]) -> Report:
             dict.fromkeys(filter(None, ["Conformance run", column.title, *about, tables.shared_gpu(records)]))
         ),
         verdict=_run_verdict(records, groups),
-        headlines=tuple(Statement(f"{r.target}: {r.gap}", Tone.WARN) for r in records if r.gap is not None),
+        headlines=(
+            *(statement for record in records for statement in _own_matrices(record)),
+            *(Statement(f"{r.target}: {r.gap}", Tone.WARN) for r in records if r.gap is not None),
+        ),
         columns=(),
         rows=tuple(group_row(group, [column]) for group in groups),
         tally=tables.run_tally(records),
         environments=tables.environments([column]),
         versions=_versions([column]),
     )
+
+
+def _own_matrices(record: Record) -> Iterator[Statement]:
+    """What the target did with each of the user's matrices: on a borderline one, a pass does not say."""
+    by_file = defaultdict(list)
+    for result in record.results:
+        if is_users(result.case):
+            by_file[result.case.family.removeprefix(USERS_PREFIX)].append(result)
+    for name, results in by_file.items():
+        outcomes = "; ".join(
+            f"{result.case.triangle}: {conduct(result, exact=True)}"
+            + f" ({result.truth}: {result.status})" * bool(result.behaviour)
+            for result in results
+        )
+        faulty = any(result.status.is_fault for result in results)
+        yield Statement(f"{record.target} on {name}: {outcomes}", Tone.BAD if faulty else Tone.QUIET)
 
 
 def _run_verdict(records: Sequence[Record], groups: Sequence[Group]) -> Statement:

@@ -139,6 +139,17 @@ def test_a_matrix_file_runs_alone_and_its_asymmetry_is_reported(project):
     assert ids == [f"file-k.npy/n2/single/float32/{side}/c" for side in ("lower", "upper")]
 
 
+def test_refusing_a_safely_definite_matrix_fails_and_each_outcome_is_shown(project):
+    np.save(project.path / "eye.npy", np.eye(3))
+    np.save(project.path / "ones.npy", np.ones((3, 3)))
+    (project.path / "no.py").write_text("import numpy\ndef f(a, upper): raise numpy.linalg.LinAlgError")
+    files = ("--matrix", "eye.npy", "--matrix", "ones.npy")
+    output = project.run("run", "--target", "no.py:f", "--target", "numpy", "-j1", *files, expect=1)
+    assert "no.py:f on eye.npy: lower: raises (must-factor: fail)" in output
+    assert "no.py:f on ones.npy: lower: raises (borderline: pass)" in output
+    assert "numpy on eye.npy: lower: factors (must-factor: pass)" in output
+
+
 def test_another_python_is_not_lent_our_site_packages(project):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project.path / "bare"], check=True)
     output = project.run("run", "--target", "numpy", "--python", "bare", *project.few, expect=3)
