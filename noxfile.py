@@ -10,19 +10,21 @@ nox.options.sessions = ["tests", "lint", "types"]
 nox.options.reuse_venv = "yes"
 
 CUDA_13_DRIVER = 580
+CUDA_13_CAPABILITY = 7.5
 CUDA_RELEASES = ["12.6.3", "12.9.1", "13.0.2", "13.5.1"]
 RECORDS = "chol-releases"
 
 
 def gpu_extra() -> str | None:
-    """The extra that suits this machine's NVIDIA driver, or None where there is no driver."""
+    """The extra that suits this machine's NVIDIA driver and GPUs, or None where there is no driver."""
     if not (nvidia_smi := shutil.which("nvidia-smi")):
         return None
-    query = [nvidia_smi, "--query-gpu=driver_version", "--format=csv,noheader"]
-    driver = re.match(r"\d+", subprocess.run(query, capture_output=True, text=True, check=False).stdout)
-    if driver is None:
+    query = [nvidia_smi, "--query-gpu=driver_version,compute_cap", "--format=csv,noheader"]
+    listing = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+    if not (gpus := re.findall(r"^(\d+)\S*, (\d+\.\d+)", listing, re.MULTILINE)):
         return None
-    return "cu13" if int(driver[0]) >= CUDA_13_DRIVER else "cu12"
+    fits = all(int(driver) >= CUDA_13_DRIVER and float(card) >= CUDA_13_CAPABILITY for driver, card in gpus)
+    return "cu13" if fits else "cu12"
 
 
 def install_project(session: nox.Session, *extras: str | None) -> None:

@@ -39,12 +39,17 @@ def check_square(array: Any, name: str) -> None:
 
 def check_upper(upper: object) -> None:
     # Any non-empty string is true, so LAPACK's habit of passing "L" would choose the upper triangle.
-    if upper not in (False, True):
-        raise InputTypeError(f"`upper` is {upper!r}. Pass True or False.")
+    try:
+        if upper in (False, True):
+            return
+        shown = repr(upper)
+    except (TypeError, ValueError, RuntimeError):  # an array or a tracer, which has no one truth value
+        shown = f"of type {type(upper).__name__}"
+    raise InputTypeError(f"`upper` is {shown}. Pass True or False, for the whole batch.")
 
 
 def check_method(method: object, device: str) -> None:
-    if method not in METHODS[device]:
+    if not isinstance(method, str) or (method != "auto" and method not in METHODS[device]):
         choices = ", ".join(map(repr, ("auto", *METHODS[device])))
         raise InputError(f"there is no method {method!r} for {device} arrays. Choose one of {choices}.")
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from chol import _arguments as arguments
 from chol._bridges import Bridge, bridge_for
+from chol._bridges.pytorch import uncompiled
 from chol._plan import Plan
-from chol.errors import NotPositiveDefiniteError
+from chol.errors import InputTypeError, NotPositiveDefiniteError
 
 
+@uncompiled
 def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> Any:
     """Factor Hermitian positive definite matrices: `a = L L^H`, or with `upper`, `a = U^H U`.
 
@@ -31,6 +33,7 @@ def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "aut
         return bridge.give(factor) if out is None else out
 
 
+@uncompiled
 def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> tuple[Any, Any]:
     """Factor Hermitian matrices, and report failures in `info`. On a GPU it never waits for the device.
 
@@ -51,6 +54,7 @@ def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "
         return bridge.give(factor) if out is None else out, bridge.give(info)
 
 
+@uncompiled
 def solve(factor: Any, b: Any, *, upper: bool = False) -> Any:
     """Solve `a x = b`, given the Cholesky factor of `a`.
 
@@ -60,6 +64,8 @@ def solve(factor: Any, b: Any, *, upper: bool = False) -> Any:
         b: One vector of shape `(n,)`, or shape `(..., n, k)` with a batch that broadcasts with the factor's.
         upper: Whether `factor` is `U` rather than `L`.
     """
+    if b is None:
+        raise InputTypeError("`b` is None. Pass the right-hand sides.")
     with bridge_for(factor, "factor", b, "b") as bridge:
         factor, dtype = _matrices(bridge, factor, "factor", upper)
         b = bridge.take(b, "b")
@@ -70,6 +76,7 @@ def solve(factor: Any, b: Any, *, upper: bool = False) -> Any:
         return bridge.give(bridge.backend.solve(factor, b, dtype, upper=upper))
 
 
+@uncompiled
 def inverse(factor: Any, *, upper: bool = False) -> Any:
     """The whole inverse of `a`, exactly Hermitian, given its Cholesky factor as for `solve`."""
     with bridge_for(factor, "factor") as bridge:
@@ -77,6 +84,7 @@ def inverse(factor: Any, *, upper: bool = False) -> Any:
         return bridge.give(bridge.backend.inverse(factor, dtype, upper=upper))
 
 
+@uncompiled
 def plan(a: Any, *, upper: bool = False) -> Plan:
     """The method that `method="auto"` takes for `a`, and why. It factors nothing."""
     with bridge_for(a, "a") as bridge:
@@ -94,10 +102,9 @@ def _matrices(bridge: Bridge, array: Any, name: str, upper: bool) -> tuple[Any, 
 
 def _factor(bridge: Bridge, a: Any, upper: bool, out: Any, method: str) -> tuple[Any, Any]:
     a, dtype = _matrices(bridge, a, "a", upper)
+    arguments.check_method(method, bridge.device)
     if method == "auto":
         method = bridge.backend.choose(math.prod(a.shape[:-2]), a.shape[-1], dtype).method
-    else:
-        arguments.check_method(method, bridge.device)
     if out is not None:
         out = bridge.take_out(out)
         arguments.check_out(out, a.shape, dtype)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from chol._bridges import jax, pytorch
-from chol._bridges.native import Bridge, Cuda, Host, cuda_device
+from chol._bridges.array_like import ArrayLikeHost
+from chol._bridges.native import Bridge, Cuda, cuda_device, packages_of
 from chol.errors import InputError, InputTypeError
 
 __all__ = ["Bridge", "bridge_for"]
@@ -32,9 +32,9 @@ def bridge_for(array: Any, name: str, other: Any = None, other_name: str = "") -
 
 
 def _bridge(array: Any, name: str) -> Bridge:
-    packages = _packages(array.__class__)
+    packages = packages_of(array.__class__)
     if "numpy" in packages:
-        return Host()
+        return ArrayLikeHost()
     if "cupy" in packages:
         return Cuda(array.data.device_id)
     if "torch" in packages:
@@ -42,10 +42,4 @@ def _bridge(array: Any, name: str) -> Bridge:
     if "jax" in packages or "jaxlib" in packages:
         return jax.bridge(array, name)
     index = cuda_device(array)
-    return Host() if index is None else Cuda(index)
-
-
-@functools.lru_cache(maxsize=64)
-def _packages(kind: type) -> frozenset[str]:
-    """Where a type and its bases are defined. Asking this way imports no framework."""
-    return frozenset(base.__module__.partition(".")[0] for base in kind.__mro__)
+    return ArrayLikeHost() if index is None else Cuda(index)

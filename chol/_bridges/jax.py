@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from chol._arguments import unsupported_dtype
+from chol._arguments import computed_dtype, unsupported_dtype
 from chol._bridges.native import Bridge, Cuda, Host, cuda_device, gpu_backend
 from chol.errors import InputError, InputTypeError
 
@@ -22,25 +22,37 @@ from chol.errors import InputError, InputTypeError
 def bridge(array: Any, name: str) -> Bridge:
     import jax
 
-    if isinstance(array, jax.core.Tracer):
-        raise InputTypeError(
-            f"`{name}` is being traced by jit, grad or vmap. Call chol outside them, on a concrete array."
-        )
+    check_concrete(array, name)
     if len(array.devices()) > 1:
         raise InputError(f"`{name}` is spread over several devices. Gather it with jax.device_put.")
-    if array.dtype.kind in "biu" and not jax.config.read("jax_enable_x64"):
-        raise InputTypeError(
-            f"`{name}` has dtype {array.dtype}, so the result is float64, which JAX has switched off. "
-            "Convert it to float32, or set jax_enable_x64."
-        )
-    if array.dtype.kind not in "biu" and array.dtype.char not in "fdFD":
+    if not isinstance(array.dtype, np.dtype):  # a random key
         raise unsupported_dtype(name, array.dtype)
+    computed = computed_dtype(array, name)
+    if jax.dtypes.canonicalize_dtype(computed) != computed:
+        raise InputTypeError(
+            f"`{name}` has dtype {array.dtype}, so the result is {computed}, which JAX has switched off. "
+            "Convert it to single precision, or set jax_enable_x64."
+        )
     (device,) = array.devices()
     if device.platform == "cpu":
         return JaxHost(device)
     if device.platform != "gpu" or (index := cuda_device(array)) is None:
         raise InputError(f"`{name}` is on {device}. Move it to the CPU or to a CUDA GPU.")
     return JaxCuda(index)
+
+
+def check_concrete(array: Any, name: str) -> None:
+    import jax
+
+    if isinstance(array, jax.core.Tracer):
+        raise InputTypeError(
+            f"`{name}` is being traced by jit, grad or vmap. Call chol outside them, on a concrete array, "
+            "or use jax.scipy.linalg inside them."
+        )
+    if not isinstance(array, jax.Array) or not hasattr(array, "is_deleted"):
+        raise InputTypeError(f"`{name}` is a {type(array).__name__}. Pass a dense jax.Array.")
+    if array.is_deleted():
+        raise InputError(f"`{name}` has been deleted, or donated to a computation. Pass a live array.")
 
 
 def _immutable() -> InputTypeError:
@@ -95,28 +107,30 @@ class _Fence:
         import jax
 
         self._compute = jax.jit(lambda token: token + 1)
+        self._index = index
         with cupy.cuda.Device(index):
             self.stream = cupy.cuda.Stream(non_blocking=True)
-            with self.stream:
-                self._ours = cupy.zeros(1, np.int32)
-                self._theirs = jax.dlpack.from_dlpack(self._ours)
-        self._index = index
+        with self._on_stream():
+            self._ours = cupy.zeros(1, np.int32)
+            self._theirs = jax.dlpack.from_dlpack(self._ours)
+
+    def _on_stream(self) -> Any:
+        return gpu_backend(self._index).Call(self._index, self.stream)
 
     def wait_for_jax(self) -> None:
         import cupy
 
-        with cupy.cuda.Device(self._index), self.stream:
+        with self._on_stream():
             cupy.from_dlpack(self._compute(self._theirs))
 
     def make_jax_wait(self) -> None:
-        import cupy
         import jax
 
-        with cupy.cuda.Device(self._index), self.stream:
+        with self._on_stream():
             self._compute(jax.dlpack.from_dlpack(self._ours))
 
 
 @functools.cache
 def _fence(index: int) -> _Fence:
-    gpu_backend()
+    gpu_backend(index)
     return _Fence(index)

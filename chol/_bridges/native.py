@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chol._plan import Plan
-from chol.errors import InputError, InputTypeError, UnavailableError
+from chol.errors import InputError, UnavailableError
 
 _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
@@ -68,7 +68,7 @@ class Bridge:
 
 
 class Host(Bridge):
-    """NumPy arrays, and whatever NumPy can view as one."""
+    """Arrays in the host's memory."""
 
     library = "NumPy"
     device = "cpu"
@@ -78,19 +78,7 @@ class Host(Bridge):
         return self
 
     def take(self, array: Any, name: str) -> Any:
-        if type(array) is np.ndarray:
-            return array
-        if np.ma.is_masked(array):
-            raise InputTypeError(f"`{name}` has masked entries. Give them values first, with .filled().")
-        try:
-            return np.asarray(array)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"`{name}` is not an array ({error}). Pass a rectangular one.") from None
-
-    def take_out(self, out: Any) -> Any:
-        if not isinstance(out, np.ndarray):
-            raise InputTypeError(f"`out` is a {type(out).__name__}. Pass a NumPy array.")
-        return np.asarray(out)
+        return np.asarray(array)
 
 
 class Cuda(Bridge):
@@ -98,12 +86,13 @@ class Cuda(Bridge):
 
     library = "CuPy"
     device = "cuda"
+    index: int
 
     def __init__(self, index: int) -> None:
         self.index = index
 
     def __enter__(self) -> Self:
-        self.backend = self._gpu = gpu_backend()
+        self.backend = self._gpu = gpu_backend(self.index)
         self._call = self._gpu.Call(self.index, self.stream()).__enter__()
         return self
 
@@ -127,6 +116,12 @@ class Cuda(Bridge):
         return np.asarray(result.get())
 
 
+@functools.lru_cache(maxsize=64)
+def packages_of(kind: type) -> frozenset[str]:
+    """Where a type and its bases are defined. Asking this way imports no framework."""
+    return frozenset(base.__module__.partition(".")[0] for base in kind.__mro__)
+
+
 def cuda_device(array: Any) -> int | None:
     """The GPU that an array of an unknown library is on, if any."""
     if not hasattr(array, "__dlpack_device__"):
@@ -141,10 +136,11 @@ def _cpu_backend() -> Any:
 
 
 @functools.cache
-def gpu_backend() -> Any:
+def gpu_backend(index: int) -> Any:
     from chol import cuda
 
-    # Asking also loads cuSOLVER, which has to happen before CuPy is imported.
-    if reason := cuda.why_unavailable():
+    # Asking also loads cuSOLVER, which has to happen before CuPy is imported. If it will not load, the
+    # methods that call it say why.
+    if reason := cuda.why_unavailable(index, needs_cusolver=False):
         raise UnavailableError(f"there is no GPU path: {reason}")
     return importlib.import_module("chol._gpu")

@@ -3,38 +3,114 @@
 from __future__ import annotations
 
 import functools
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from chol._arguments import unsupported_dtype
 from chol._bridges.native import Bridge, Cuda, Host
-from chol.errors import InputError, InputTypeError
+from chol.errors import InputError, InputTypeError, UnavailableError
+
+_DIFFERENTIATE = (
+    "Call chol inside a torch.autograd.Function that supplies the derivative, as "
+    "docs/examples/gaussian_process.py does, or use torch.linalg for this step."
+)
+
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Makes `function` a graph break for torch.compile, which would rewrite its NumPy calls as PyTorch's."""
+    hidden: list[Callable[_P, _R]] = []
+
+    @functools.wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if "torch._dynamo" not in sys.modules:
+            return function(*args, **kwargs)
+        if not hidden:
+            hidden.append(sys.modules["torch"].compiler.disable(function))
+        return hidden[0](*args, **kwargs)
+
+    return call
 
 
 def bridge(tensor: Any, name: str) -> Bridge:
     import torch
 
+    _check_not_transformed(tensor, name)
     if tensor.requires_grad and torch.is_grad_enabled():
-        raise InputError(
-            f"`{name}` requires a gradient, and chol records none. Pass {name}.detach(), "
-            "or call chol inside a torch.autograd.Function."
-        )
+        raise InputError(f"`{name}` requires a gradient, and chol records none. {_DIFFERENTIATE}")
+    if tensor.is_nested:
+        raise InputTypeError(f"`{name}` is a nested tensor. Pass each of {name}.unbind() in turn.")
     if tensor.layout != torch.strided:
         raise InputTypeError(f"`{name}` has layout {tensor.layout}. Pass {name}.to_dense().")
-    if (tensor.is_floating_point() or tensor.is_complex()) and tensor.dtype.to_real().itemsize < 4:
+    if tensor.dtype not in _dtypes():
         raise unsupported_dtype(name, tensor.dtype)
-    if tensor.is_cuda:
-        return TorchCuda(tensor.get_device())
-    if not tensor.is_cpu:
+    if not (tensor.is_cpu or tensor.is_cuda):
         raise InputError(f"`{name}` is on {tensor.device}. Move it to the CPU or to a CUDA GPU.")
-    return TorchHost()
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise InputError(f"`{name}` has a forward-mode tangent, which chol would lose. {_DIFFERENTIATE}")
+    if not tensor.data_ptr() and tensor.numel():
+        raise InputError(f"`{name}` has no memory behind it. Pass a tensor that holds its values.")
+    return TorchCuda(tensor.get_device()) if tensor.is_cuda else TorchHost()
+
+
+def _check_not_transformed(tensor: Any, name: str) -> None:
+    """chol reads a tensor's memory behind PyTorch's back, so no wrapper or tracer would learn of the call."""
+    import torch
+
+    kind = type(tensor)
+    if not isinstance(tensor, torch.Tensor):
+        raise InputTypeError(f"`{name}` is a {kind.__name__}, which holds no values. Pass a tensor.")
+    # Tracers that were never imported are not running, and this one is slow to import.
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if torch.jit.is_tracing() or getattr(proxies, "get_proxy_mode", lambda: None)():
+        raise InputTypeError(
+            f"`{name}` is being traced, and the trace would keep this result as a constant. "
+            "Call chol outside torch.jit.trace, torch.export and make_fx, or use torch.linalg inside them."
+        )
+    functorch = torch._C._functorch
+    if (
+        functorch.is_functorch_wrapped_tensor(tensor)
+        or functorch.is_legacy_batchedtensor(tensor)
+        or torch._is_functional_tensor(tensor)
+    ):
+        raise InputTypeError(
+            f"`{name}` is wrapped by vmap, grad, jvp, functionalize or another transform of torch.func. "
+            f"chol takes a batch as it is, with no vmap. {_DIFFERENTIATE}"
+        )
+    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ or isinstance(
+        tensor, torch.nn.parameter.UninitializedTensorMixin
+    ):
+        raise InputTypeError(
+            f"`{name}` is a {kind.__name__}, whose values are not simply those in its memory. "
+            "Pass an ordinary tensor."
+        )
+
+
+@functools.cache
+def _dtypes() -> frozenset[Any]:
+    import torch
+
+    integers = (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+    names = ("float32", "float64", "complex64", "complex128", "bool", *integers)
+    return frozenset(getattr(torch, name, None) for name in names)
 
 
 class TorchHost(Host):
     library = "PyTorch"
 
     def take(self, array: Any, name: str) -> Any:
-        return _plain(array).numpy()
+        try:
+            return _plain(array).numpy()
+        except RuntimeError as error:  # a mode or a transform is wrapping even tensors from outside it
+            raise InputTypeError(
+                f"PyTorch will not show the memory of `{name}` ({error}). "
+                "Call chol outside transforms such as torch.func.grad and jvp, and outside dispatch modes."
+            ) from None
 
     def take_out(self, out: Any) -> Any:
         return self.take(_written(out), "out")
@@ -97,5 +173,11 @@ class _Borrowed:
 def _cupy_stream(index: int, handle: int) -> Any:
     import cupy
 
+    if not handle:
+        return cupy.cuda.Stream.null
+    if not hasattr(cupy.cuda.Stream, "from_external"):
+        raise UnavailableError(
+            f"working on PyTorch's streams needs CuPy 14, and this is CuPy {cupy.__version__}. Upgrade it."
+        )
     with cupy.cuda.Device(index):
-        return cupy.cuda.Stream.from_external(_Borrowed(handle)) if handle else cupy.cuda.Stream.null
+        return cupy.cuda.Stream.from_external(_Borrowed(handle))

@@ -36,7 +36,9 @@ class Call:
             if self._stream or self.capture:
                 self._undo = ExitStack()
                 if self._stream:
-                    self._undo.enter_context(self._stream)
+                    # Leaving `with stream:` returns to the enclosing `with`, and forgets a `use()`.
+                    self._undo.callback(cupy.cuda.get_current_stream().use)
+                    self._stream.use()
                 if self.capture:
                     self._undo.enter_context(cupy.cuda.using_allocator(_keeping(self.capture)))
         except BaseException as error:

@@ -9,28 +9,20 @@ CPython's `PyThread_release_lock`, which needs no GIL. Later calls notice the re
 from __future__ import annotations
 
 import ctypes
-import functools
 import threading
 from collections import OrderedDict
 from contextlib import ExitStack
-from ctypes import POINTER, byref, c_int, c_uint, c_uint64, c_void_p
+from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import Any
 
 from cupy.cuda import driver
 
-from chol.cuda.driver import LIBRARY
+from chol.cuda.driver import Constant, function
 
-_CAPTURE_ACTIVE = 1  # CU_STREAM_CAPTURE_STATUS_ACTIVE
-_NO_DESTRUCTOR_SYNC = 1  # CU_USER_OBJECT_NO_DESTRUCTOR_SYNC
-_MOVE = 1  # CU_GRAPH_USER_OBJECT_MOVE
-RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
-
-_PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "cuThreadExchangeStreamCaptureMode": (POINTER(c_int),),
-    "cuStreamGetCaptureInfo_v2": (c_void_p, *map(POINTER, (c_int, c_uint64, c_void_p)), c_void_p, c_void_p),
-    "cuUserObjectCreate": (POINTER(c_void_p), c_void_p, c_void_p, c_uint, c_uint),
-    "cuGraphRetainUserObject": (c_void_p, c_void_p, c_uint, c_uint),
-}
+_CAPTURE_ACTIVE = Constant.STREAM_CAPTURE_STATUS_ACTIVE.value
+_NO_DESTRUCTOR_SYNC = Constant.USER_OBJECT_NO_DESTRUCTOR_SYNC.value
+_MOVE = Constant.GRAPH_USER_OBJECT_MOVE.value
+RELAXED = Constant.STREAM_CAPTURE_MODE_RELAXED.value
 
 _new_lock = ctypes.PYFUNCTYPE(c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _try_lock = ctypes.PYFUNCTYPE(c_int, c_void_p, c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
@@ -105,11 +97,6 @@ def exchange_mode(mode: int) -> int:
     return value.value
 
 
-@functools.cache
-def _function(name: str) -> Any:
-    return ctypes.CFUNCTYPE(c_int, *_PROTOTYPES[name])((name, ctypes.CDLL(LIBRARY)))
-
-
 def _call(name: str, *arguments: object) -> None:
-    if status := _function(name)(*arguments):
+    if status := function(name)(*arguments):
         raise driver.CUDADriverError(status)

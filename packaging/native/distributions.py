@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 
 import chol
-from chol.cuda import cublas, cusolver, pins
+from chol.cuda import cublas, cusolver, driver, pins
 from chol.cuda.search import LINK_LIBRARY
 
 NATIVE = Path(__file__).resolve().parent
@@ -34,17 +34,21 @@ CONSTANTS = {
     cublas.Side: "CUBLAS_SIDE_{}",
     cublas.Diagonal: "CUBLAS_DIAG_{}",
     cublas.Status: "CUBLAS_STATUS_{}",
+    driver.Status: "CUDA_ERROR_{}",
+    driver.Constant: "CU_{}",
 }
 # The CUDA major version that introduced each of these.
 SINCE = {"cusolverDnSetMathMode": 13, cusolver.MathMode: 13}
 C_TYPES = {
     ctypes.c_void_p: "void *",
     ctypes.c_int: "int",
+    ctypes.c_uint: "unsigned",
     ctypes.c_int64: "int64_t",
     ctypes.c_size_t: "size_t",
     ctypes.POINTER(ctypes.c_void_p): "void *",  # to a handle, which the headers give a type of its own
     ctypes.POINTER(ctypes.c_int): "int *",
     ctypes.POINTER(ctypes.c_size_t): "size_t *",
+    ctypes.POINTER(ctypes.c_uint64): "uint64_t *",
 }
 
 
@@ -53,11 +57,13 @@ def assumptions(binding: ModuleType, major: int) -> Iterator[str]:
     for kind in vars(binding).values():
         defined_here = isinstance(kind, type) and kind.__module__ == binding.__name__
         if defined_here and issubclass(kind, IntEnum) and major >= SINCE.get(kind, 0):
-            yield from (f"CONSTANT({CONSTANTS[kind].format(member.name)}, {member.value})" for member in kind)
+            for name, member in kind.__members__.items():
+                yield f"CONSTANT({CONSTANTS[kind].format(name)}, {member.value})"
+    macro = "PROTOTYPE" if binding is driver else "FUNCTION"
     for name, argument_types in binding.PROTOTYPES.items():
         if major >= SINCE.get(name, 0):
             types = [C_TYPES[each] for each in argument_types]
-            yield f"FUNCTION({name}, ({', '.join(types)}), ({', '.join(f'({each})0' for each in types)}))"
+            yield f"{macro}({name}, ({', '.join(types)}), ({', '.join(f'({each})0' for each in types)}))"
 
 
 def stage(major: int, folder: Path) -> None:
@@ -66,7 +72,7 @@ def stage(major: int, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for source in (NATIVE.parent / f"cu{major}" / "pyproject.toml", NATIVE / "setup.py", NATIVE / "link.c"):
         (folder / source.name).write_bytes(source.read_bytes())
-    lines = [line for binding in (cusolver, cublas) for line in assumptions(binding, major)]
+    lines = [line for binding in (cusolver, cublas, driver) for line in assumptions(binding, major)]
     (folder / "binding.inc").write_text("\n".join(lines) + "\n", encoding="utf-8")
     staged = {
         "version": chol.__version__,

@@ -2,12 +2,16 @@
 
 import os
 import runpy
+import sys
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import chol
+from chol._bridges import pytorch
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -54,8 +58,9 @@ def test_a_tensor_is_factored_in_its_own_memory(torch, device):
 
 def test_tensors_that_cannot_be_taken_say_why(torch):
     a = torch.eye(2)
-    with pytest.raises(chol.InputError, match=r"requires a gradient.*detach"):
+    with pytest.raises(chol.InputError, match=r"requires a gradient.*autograd.Function") as caught:
         chol.cholesky(a.clone().requires_grad_())
+    assert "detach" not in str(caught.value)
     for dtype in (torch.float16, torch.bfloat16):
         with pytest.raises(TypeError, match="float32"):
             chol.cholesky(a.to(dtype))
@@ -136,6 +141,48 @@ def test_jax_arrays_that_cannot_be_taken_say_why(jax):
         chol.cholesky(a.astype("int32"))
     with pytest.raises(TypeError, match="bfloat16"):
         chol.cholesky(a.astype("bfloat16"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("chosen_by", ["use", "with", "use inside with"])
+@pytest.mark.parametrize("library", ["torch", "torch on its own stream", "jax"])
+def test_cupys_current_stream_survives_a_call(request, cupy, library, chosen_by):
+    host = np.array([[4, 2], [2, 5]], np.float32)
+    outer, mine = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    before = cupy.cuda.get_current_stream()
+    with ExitStack() as stack:
+        stack.callback(before.use)
+        if library == "jax":
+            jax = request.getfixturevalue("jax")
+            a = jax.device_put(host, jax_device(jax, "cuda"))
+        else:
+            torch = request.getfixturevalue("torch")
+            if library != "torch":
+                stack.enter_context(torch.cuda.stream(torch.cuda.Stream()))
+            a = torch.tensor(host, device="cuda")
+        with ExitStack() as block:
+            if chosen_by != "use":
+                block.enter_context(mine if chosen_by == "with" else outer)
+            if chosen_by != "with":
+                mine.use()
+            factor = chol.cholesky(a)
+            assert cupy.cuda.get_current_stream() is mine
+            for call in (chol.cholesky_ex, chol.inverse, chol.plan, lambda x: chol.solve(x, a)):
+                call(factor)
+                assert cupy.cuda.get_current_stream() is mine
+            with pytest.raises(chol.NotPositiveDefiniteError):
+                chol.cholesky(-a)
+            assert cupy.cuda.get_current_stream() is mine
+        assert cupy.cuda.get_current_stream() == (mine if chosen_by == "use" else before)
+        assert factor.tolist() == [[2, 0], [1, 2]]
+
+
+def test_a_cupy_too_old_for_pytorchs_streams_is_refused(monkeypatch):
+    """The stand-in shows only the wording."""
+    old = SimpleNamespace(__version__="13.6.0", cuda=SimpleNamespace(Stream=object, Device=nullcontext))
+    monkeypatch.setitem(sys.modules, "cupy", old)
+    with pytest.raises(chol.UnavailableError, match=r"needs CuPy 14.*13\.6\.0"):
+        pytorch._cupy_stream(0, 1)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -14,7 +14,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import chol
-from chol.cuda import cusolver, pins
+from chol.cuda import cusolver, driver, pins
 from chol_wheels import archive, releases
 
 pytestmark = pytest.mark.network
@@ -184,6 +184,19 @@ def test_the_bindings_agree_with_the_headers(compile_check):
 def test_a_wrong_prototype_does_not_compile(compile_check, monkeypatch, name, position, wrong):
     types = cusolver.PROTOTYPES[name]
     monkeypatch.setitem(cusolver.PROTOTYPES, name, (*types[:position], *wrong, *types[position + 1 :]))
+    assert name in compile_check()
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong"),
+    [
+        ("cuDeviceTotalMem_v2", (ctypes.POINTER(ctypes.c_int), ctypes.c_int)),  # a size_t is written there
+        ("cuInit", (ctypes.c_int64,)),
+        ("cuGraphRetainUserObject", (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint)),
+    ],
+)
+def test_a_wrong_prototype_of_the_driver_does_not_compile(compile_check, monkeypatch, name, wrong):
+    monkeypatch.setitem(driver.PROTOTYPES, name, wrong)
     assert name in compile_check()
 
 
