@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -86,7 +86,7 @@ def compare(records: Sequence[Record], *, across_targets: bool = False) -> Compa
         compared=len(tally.compared),
         groups=tuple(in_order(tally.groups(histories))),
         steady=tuple(_steady([histories[position] for position in tally.compared])),
-        gaps=tuple(_gaps(columns, tally.linked, across_targets)),
+        gaps=(*_gaps(columns, tally.linked, across_targets), *_untraced(columns, histories)),
         paces=tuple(timed),
         speed=tuple(
             change for pace in timed for change in speed_changes(pace, across_targets=across_targets)
@@ -139,7 +139,8 @@ class _Tally:
         judged = [result for _, result in history.judged()]
         if comparable:
             self.compared.append(position)
-            if all(result.status.is_fault for result in judged):
+            gained = steps[0][1].status is Status.UNSUPPORTED
+            if not gained and all(result.status.is_fault for result in judged):
                 self._hits[fault(Kind.COMMON, judged[-1]), None].append(position)
             if any(
                 r is None and history.target in w for r, w in zip(history.results, self._whole, strict=True)
@@ -154,6 +155,9 @@ class _Tally:
         if not judged:
             return
         start, before = judged[0]
+        declined = [(i, result) for i, result in enumerate(history.results[:start]) if result]
+        if declined and before.status.is_fault:
+            yield (declined[-1][0], start), declined[-1][1], before
         previous = before
         for index, after in enumerate(history.results[start + 1 :], start + 1):
             if after is None:
@@ -197,7 +201,10 @@ def _steady(compared: Sequence[History]) -> Iterator[Steady]:
 
 
 def _verdict_varies(history: History) -> bool:
-    return len({(result.status, result.cause) for _, result in history.judged()}) > 1
+    judged = history.judged()
+    first, result = judged[0]
+    gained_fault = result.status.is_fault and any(history.results[:first])
+    return gained_fault or len({(result.status, result.cause) for _, result in judged}) > 1
 
 
 def _is_whole(record: Record) -> bool:
@@ -227,3 +234,14 @@ def _gaps(columns: Sequence[Column], linked: set[tuple[int, str]], across_target
                 if target not in column.records:
                     yield Gap(index, target, "there is no record", hides=True)
         started |= {target: None for target, record in ran.items() if record.results}
+
+
+def _untraced(columns: Sequence[Column], histories: Sequence[History]) -> Iterator[Gap]:
+    """Unexpected faults in cases that the target's earlier records lack. They may be new, or not."""
+    counts: Counter[tuple[int, str]] = Counter()
+    for history in histories:
+        for first, result in history.judged()[:1]:
+            if result.status.is_fault and not result.known and not any(history.results[:first]):
+                counts[first, history.target] += any(history.target in c.records for c in columns[:first])
+    for (column, target), count in (+counts).items():
+        yield Gap(column, target, f"no earlier record has {count:,} of the cases that fail here", hides=True)

@@ -50,11 +50,14 @@ def _capital(text: str) -> str:
 def difference(before: Result, after: Result, *, same_target: bool = True) -> Change | None:
     """The most serious way in which `after` differs from `before`, if any.
 
-    Between two targets, what their contracts leave to each is no difference: which cases they take, how they
-    report a failure and what they leave in the output after it.
+    Between two targets, what their contracts leave to each is no difference: which cases they decline, how
+    they report a failure and what they leave in the output after it.
     """
     if before.input_digest and after.input_digest and before.input_digest != after.input_digest:
         return INPUT_CHANGED
+    if before.status is Status.UNSUPPORTED and after.status.is_fault:
+        change = fault(Kind.REGRESSION, after)
+        return replace(change, title=f"{change.title}, where it was unsupported")
     if Status.UNSUPPORTED in (before.status, after.status):
         lost = same_target and before.status is not Status.UNSUPPORTED
         return Change(Kind.BEHAVIOUR, "Ran before, unsupported now") if lost else None
