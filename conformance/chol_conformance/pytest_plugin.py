@@ -17,6 +17,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     ):
         group.addoption(f"--chol-{name}", metavar=metavar, help=about)
         parser.addini(f"chol_{name}", about)
+    about = "fail on an unexpected pass or a stale expectation"
+    group.addoption("--chol-strict", action="store_true", help=about)
+    parser.addini("chol_strict", about, type="bool")
 
 
 def pytest_configure(config: pytest.Config) -> None:

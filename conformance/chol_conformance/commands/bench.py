@@ -17,15 +17,19 @@ from rich.markup import escape
 from rich.progress import track
 
 import chol.cuda
-from chol.atomic import replacing
 from chol.errors import ExitCode, InputError, NothingRanError, UnavailableError
 from chol.text import printable
-from chol_conformance import records, targets
+from chol_conformance import disk, records, targets
 from chol_conformance.bench import goals, tables, threshold
 from chol_conformance.bench.session import Session
 from chol_conformance.bench.workload import Workload
 from chol_conformance.cases.case import DTYPES, Operation, Triangle
-from chol_conformance.commands import options
+from chol_conformance.commands import options, output
+from chol_conformance.invocation import ReplayOptions, seconds
+from chol_conformance.records.storage import timings_file_name
+from chol_conformance.run.folder import Folder
+from chol_conformance.run.lock import reserved
+from chol_conformance.run.watch import termination_as_ctrl_c
 from chol_conformance.targets import Device, Target
 from chol_conformance.worker import DEFAULT_TIMEOUT
 
@@ -39,6 +43,7 @@ _GPU_TARGETS = (
     threshold.BATCHED,
     threshold.LOOPED,
 )
+_REPORTS = ("bench.txt", "bench.png")
 _SIZES = (4, 8, 16, 32, 64, 128)
 
 
@@ -70,7 +75,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--python", type=options.interpreter, metavar="PATH", help="run the targets in this environment")
     add(
         "--timeout",
-        type=options.seconds,
+        type=seconds,
         default=DEFAULT_TIMEOUT,
         metavar="SECONDS",
         help="for each shape and target",
@@ -91,18 +96,19 @@ def execute(args: argparse.Namespace) -> int:
         for target in map(targets.resolve, (threshold.BATCHED, threshold.LOOPED)):
             jobs[target] = list(dict.fromkeys([*jobs.get(target, ()), *grid]))
         required |= {threshold.BATCHED, threshold.LOOPED} if args.grid else set()
-    try:
-        args.output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot use {args.output} as a folder: {error.strerror}. Name another.") from None
-
     session = Session(device, args.python, args.timeout)
-    try:
-        _measure(session, jobs, args.label, args.output)
-    finally:
-        columns = [session.columns[target.name] for target in shown if target.name in session.columns]
-        contests = list(tables.contests(columns, workloads))
-        _publish(session, contests, args.output)
+    with reserved(args.output), termination_as_ctrl_c():
+        folder = Folder(args.output, part=args.label, command="bench")
+        folder.replay_with(ReplayOptions.of(args.python, args.timeout))
+        folder.check([*(timings_file_name(target.name, args.label) for target in jobs), *_REPORTS])
+        with output.mentioning_set_aside(folder):
+            try:
+                _measure(session, jobs, args.label, folder)
+            finally:
+                columns = [session.columns[each.name] for each in shown if each.name in session.columns]
+                contests = list(tables.contests(columns, workloads))
+                _publish(session, contests, folder)
+            folder.discard_set_aside()
 
     if unavailable := [f"{name}: {reason}" for name, reason in session.left_out.items() if name in required]:
         raise UnavailableError("\n".join(["could not time all that was asked for.", *unavailable]))
@@ -152,7 +158,7 @@ def _wants_grid(args: argparse.Namespace, device: Device) -> bool:
     return device is Device.CUDA and not (args.target or args.n or args.batch or args.shape or args.operation)
 
 
-def _measure(session: Session, jobs: dict[Target, list[Workload]], label: str, folder: Path) -> None:
+def _measure(session: Session, jobs: dict[Target, list[Workload]], label: str, folder: Folder) -> None:
     console = Console(stderr=True)
     for target, workloads in jobs.items():
         about = escape(printable(target.name))
@@ -164,21 +170,27 @@ def _measure(session: Session, jobs: dict[Target, list[Workload]], label: str, f
         finally:
             column = session.columns.get(target.name)
             if column and (record := column.record(label)).timings:
-                records.write(record, folder)
+                folder.check([name := records.file_name(record)])
+                folder.set_aside([name])
+                folder.save([record])
     if session.columns:
         session.find_ceilings(sorted({workload.dtype for each in jobs.values() for workload in each}))
 
 
-def _publish(session: Session, contests: Sequence[tables.Contest], folder: Path) -> None:
+def _publish(session: Session, contests: Sequence[tables.Contest], folder: Folder) -> None:
     lines = list(map(printable, tables.report(session, contests)))
-    if contests:
-        from chol_conformance.bench.plot import write_plot
+    try:
+        if contests:
+            from chol_conformance.bench.plot import write_plot
 
-        with replacing(folder / "bench.txt") as file:
-            file.write("\n".join([*lines, ""]).encode())
-        write_plot(contests, tables.setting(session), folder / "bench.png")
-        lines.append(printable(f"Records, these tables and a plot are in {folder}"))
-    print(*lines, sep="\n")
+            text, plot = (folder.path / name for name in _REPORTS)
+            with folder.writing(*_REPORTS):
+                disk.write(text, "\n".join([*lines, ""]).encode())
+                with disk.naming(plot):
+                    write_plot(contests, tables.setting(session), plot)
+            lines.append(printable(f"Records, these tables and a plot are in {folder.path}"))
+    finally:
+        print(*lines, sep="\n")
 
 
 def _judge_goals(contests: Sequence[tables.Contest]) -> ExitCode:

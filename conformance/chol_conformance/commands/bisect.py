@@ -6,29 +6,26 @@ The change may be a new fault or a fix. Releases that cannot be tested are stepp
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.version import InvalidVersion, Version
 from rich.console import Console
 
 from chol.errors import ExitCode, InputError, NothingRanError, UnavailableError
-from chol_conformance import comparison, reports, targets
-from chol_conformance.commands import axes, options
+from chol_conformance import comparison, reports
+from chol_conformance.commands import axes, options, output
 from chol_conformance.comparison import Kind
+from chol_conformance.environments import ranges
 from chol_conformance.environments.bisection import narrow
 from chol_conformance.environments.installer import Installer
-from chol_conformance.environments.libraries import CudaLibraries
-from chol_conformance.environments.pythons import Python
-from chol_conformance.environments.rows import Row, cross, default_targets, run_row
-from chol_conformance.records import Record
+from chol_conformance.environments.rows import Row, RowResults, cross, default_targets, run_row
+from chol_conformance.environments.search import Search
+from chol_conformance.invocation import ReplayOptions
+from chol_conformance.records import Record, file_name
 from chol_conformance.run import Plan
 from chol_conformance.run.folder import Folder
-from chol_conformance.run.journal import save
+from chol_conformance.run.lock import reserved
 from chol_conformance.run.verdict import tally
-from chol_conformance.run.watch import say, waiting
-from chol_wheels import releases
+from chol_conformance.run.watch import say
 
 _VERDICTS = (Kind.REGRESSION, Kind.FIX)
 _KINDS = {
@@ -57,133 +54,93 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     installer = Installer(args.wheelhouse)
-    rows = _cuda_rows(args) if args.subject.lower() == "cuda" else _package_rows(args, installer)
+    rows = _rows(args, installer)
     plan = options.plan_from(args, default_targets(rows))
-    folder = Folder(args.output, options.request(args, plan) + "bisect")
-    folder.clear()
-    console = Console()
-    say(console, f"{len(rows)} releases, from {rows[0].label} to {rows[-1].label}.")
-    search = _Search(rows, plan, installer, _KINDS[args.on], console)
+    with reserved(args.output):
+        results = _Results(args, options.request(args, plan) + "bisect", installer)
+        results.summary.check([*output.record_names(plan, [row.label for row in rows]), *output.COMPARISON])
+        with output.mentioning_set_aside(results.summary):
+            _bisect(rows, Search(rows, plan, _KINDS[args.on], results.run), results, args.on)
+    return ExitCode.OK
 
+
+def _rows(args: argparse.Namespace, installer: Installer) -> list[Row]:
+    ends = args.old, args.new
+    if args.subject.lower() == "cuda":
+        if args.cudas or len(args.pythons) > 1:
+            raise InputError(
+                "`bisect cuda` chooses the CUDA libraries, and takes one --with or --python at most."
+            )
+        return cross(ranges.of_cuda(ends), axes.pythons(args))
+    if args.pythons or len(args.cudas) > 1:
+        raise InputError("bisecting a package takes no --with or --python, and one CUDA at most. See --also.")
+    return cross(axes.cudas(args), ranges.of_package(args.subject, ends, args.also, installer))
+
+
+def _bisect(rows: Sequence[Row], search: Search, results: _Results, on: str) -> None:
+    console = results.console
+    say(console, f"{len(rows)} releases, from {rows[0].label} to {rows[-1].label}.")
     oldest = search.first_testable(range(len(rows) - 1))
     newest = search.first_testable(range(len(rows) - 1, oldest, -1))
     wanted = search.changes(oldest, newest)
     if not wanted:
         raise NothingRanError(
             f"nothing to bisect: the selected cases do not change between {rows[oldest].label} and "
-            f"{rows[newest].label}." + " `--on bits` looks for smaller changes." * (args.on != "bits")
+            f"{rows[newest].label}." + " `--on bits` looks for smaller changes." * (on != "bits")
         )
     search.focus_on(wanted)
     boundary = narrow(oldest, newest, lambda i: bool(search.changes(oldest, i)) if search.test(i) else None)
 
-    sides = [*search.records(boundary.last_same), *search.records(boundary.first_changed)]
-    save(sides, folder)
-    folder.claim(options.REPORTS)
-    compared = comparison.compare(sides)
-    report = reports.write_comparison(compared, folder.path)
-    console.print()
-    reports.print_comparison(compared, console)
-    say(console, f"Report: {report}")
+    results.publish([*search.records(boundary.last_same), *search.records(boundary.first_changed)])
     *untestable, first = (row.label for row in rows[boundary.last_same + 1 : boundary.first_changed + 1])
     if later := len(wanted - search.changes(oldest, boundary.first_changed)):
         say(console, f"{later} more results change after {first}: bisect again from there.")
     if untestable:
         say(console, f"The change may be as early as {untestable[0]}: {len(untestable)} cannot be tested.")
     say(console, f"First changed in {first}; last unchanged in {rows[boundary.last_same].label}.", "bold")
-    return ExitCode.OK
 
 
-class _Search:
-    """Tests releases by position, each at most once."""
+class _Results:
+    """Shows and stores each release's results as they come. Earlier ones stay until there are some."""
 
-    def __init__(
-        self, rows: Sequence[Row], plan: Plan, installer: Installer, kinds: Sequence[Kind], console: Console
-    ) -> None:
-        self._rows = rows
-        self._plan = plan
+    def __init__(self, args: argparse.Namespace, request: str, installer: Installer) -> None:
+        self.console = Console()
+        self.summary = Folder(args.output, request)
         self._installer = installer
-        self._kinds = kinds
-        self._console = console
-        self._tested: dict[int, tuple[Record, ...]] = {}
+        self._request = request
+        self._matrix_words = options.matrix_words(args)
+        self._folders: dict[str, Folder] = {}
+        self._replays: dict[str, ReplayOptions] = {}
 
-    def test(self, position: int) -> bool:
-        """Whether the release could be tested."""
-        row = self._rows[position]
-        results = run_row(row, self._plan, self._installer).records
-        if gap := next((record.gap for record in results if record.gap), None):
-            say(self._console, f"{row.label}: cannot be tested: {gap}", "yellow")
-            return False
-        say(self._console, f"{row.label}: {tally(results)}")
-        self._tested[position] = results
-        return True
+    def run(self, row: Row, plan: Plan) -> RowResults | None:
+        results = run_row(row, plan, self._installer, matrix_words=self._matrix_words)
+        if results.index_error:
+            raise UnavailableError(f"cannot install {row.label}: {results.index_error}")
+        if gap := next((record.gap for record in results.records if record.gap), None):
+            say(self.console, f"{row.label}: cannot be tested: {gap}", "yellow")
+            return None
+        if not self._folders:
+            self.summary.clear(every_part=True)
+        folder = self._folders[row.label] = Folder(self.summary.path, self._request, row.label)
+        self._replays[row.label] = results.replay
+        folder.replay_with(results.replay)
+        folder.save(results.records)
+        say(self.console, f"{row.label}: {tally(results.records)}")
+        return results
 
-    def first_testable(self, positions: Iterable[int]) -> int:
-        for position in filter(self.test, positions):
-            return position
-        raise UnavailableError(
-            "fewer than two of the releases can be tested, for the reasons above. If a package needs "
-            "an extra, name it, as in 'mlx[cpu]'; if it needs other packages, add them with --also."
-        )
+    def publish(self, sides: Sequence[Record]) -> None:
+        """Leave the records around the change, and their comparison."""
 
-    def changes(self, before: int, after: int) -> set[tuple[str, str]]:
-        """The targets and case ids whose results differ."""
-        old = {(r.target, x.case.id): x for r in self.records(before) for x in r.results}
-        new = {(r.target, x.case.id): x for r in self.records(after) for x in r.results}
-        differences = {key: comparison.difference(old[key], new[key]) for key in old.keys() & new.keys()}
-        return {key for key, change in differences.items() if change and change.kind in self._kinds}
+        def replay(record: Record) -> ReplayOptions:
+            return self._replays[record.label]
 
-    def focus_on(self, changes: set[tuple[str, str]]) -> None:
-        """From now on run only what changed. A release that lacks one of those targets is no test."""
-        names, ids = map(set, zip(*changes, strict=True))
-        self._plan = replace(
-            self._plan,
-            targets=tuple(spec for spec in self._plan.targets if targets.resolve(spec).name in names),
-            cases=tuple(case for case in self._plan.cases if case.id in ids),
-            optional=False,
-        )
-        for position, results in self._tested.items():
-            self._tested[position] = tuple(
-                replace(record, results=tuple(result for result in record.results if result.case.id in ids))
-                for record in results
-                if record.target in names
-            )
-
-    def records(self, position: int) -> tuple[Record, ...]:
-        return self._tested[position]
-
-
-def _cuda_rows(args: argparse.Namespace) -> list[Row]:
-    if args.cudas or len(args.pythons) > 1:
-        raise InputError(
-            "`bisect cuda` chooses the CUDA libraries, and takes one --with or --python at most."
-        )
-    old, new = _ends(releases.resolve(args.old), releases.resolve(args.new))
-    between = [version for version in map(Version, releases.available()) if old < version < new]
-    return cross([CudaLibraries.of_release(str(each)) for each in (old, *between, new)], axes.pythons(args))
-
-
-def _package_rows(args: argparse.Namespace, installer: Installer) -> list[Row]:
-    if args.pythons or len(args.cudas) > 1:
-        raise InputError("bisecting a package takes no --with or --python, and one CUDA at most. See --also.")
-    try:
-        package = Requirement(args.subject)
-    except InvalidRequirement:
-        package = None
-    if package is None or package.specifier or package.url or package.marker:
-        raise InputError(f"{args.subject!r} is neither `cuda` nor a package's name, such as 'mlx[cpu]'.")
-    old, new = _ends(args.old, args.new)
-    with waiting(f"Listing the releases of {package.name}"):
-        versions = (old, *installer.releases(package.name, old, new), new)
-    return cross(axes.cudas(args), [Python.of_requirement(f"{package}=={v}", args.also) for v in versions])
-
-
-def _ends(*names: str) -> tuple[Version, Version]:
-    try:
-        old, new = sorted(map(Version, names))
-    except InvalidVersion:
-        raise InputError(
-            f"OLD and NEW must be versions, such as 0.32.1, not {' and '.join(names)}."
-        ) from None
-    if old == new:
-        raise InputError(f"OLD and NEW are both {old}. Give two releases.")
-    return old, new
+        compared = comparison.compare(sides)
+        for record in sides:
+            self._folders[record.label].save([record])
+        with self.summary.writing(*output.COMPARISON):
+            report = reports.write_comparison(compared, self.summary.path, replay)
+        self.summary.remove(self.summary.all_claimed() - {*map(file_name, sides), *output.COMPARISON})
+        self.summary.discard_set_aside()
+        self.console.print()
+        reports.print_comparison(compared, self.console, replay)
+        say(self.console, f"Report: {report}")

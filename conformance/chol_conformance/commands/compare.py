@@ -16,6 +16,11 @@ from chol.errors import InputError
 from chol.text import printable
 from chol_conformance import comparison, records, reports
 from chol_conformance.commands.options import DEFAULT_OUTPUT
+from chol_conformance.commands.output import COMPARISON
+from chol_conformance.disk import WriteError
+from chol_conformance.invocation import ReplayOptions
+from chol_conformance.run import ledger
+from chol_conformance.run.folder import Folder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,15 +55,21 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("name the records to compare, or folders that hold them, or give --baselines.")
     chosen = _choose(records.read_all(paths), args.target)
     compared = comparison.compare(chosen, across_targets=args.across_targets)
+    Folder(args.output).check(COMPARISON)
     try:
-        report = reports.write_comparison(compared, args.output)
-    except OSError as error:
-        raise InputError(
-            f"cannot write to {args.output}: {error.strerror}. Name another folder with -o."
-        ) from None
-    reports.print_comparison(compared, Console())
+        report = reports.write_comparison(compared, args.output, _replay_options)
+    except WriteError as error:
+        if args.output.is_dir():
+            raise
+        raise InputError(f"cannot make the folder {args.output}. Name another with -o.") from error
+    finally:
+        reports.print_comparison(compared, Console(), _replay_options)
     print(printable(f"Report: {report}"))
     return compared.exit_code(fail_on_behaviour=args.fail_on == "behaviour")
+
+
+def _replay_options(record: records.Record) -> ReplayOptions:
+    return ledger.replay_options(record.source)
 
 
 def _choose(found: list[records.Record], targets: list[str]) -> list[records.Record]:

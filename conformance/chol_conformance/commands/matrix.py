@@ -7,17 +7,19 @@ Running the same command again resumes it.
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from rich.console import Console
 
 from chol.errors import ExitCode, InputError
 from chol_conformance import comparison, reports
-from chol_conformance.commands import axes, options
+from chol_conformance.commands import axes, options, output
 from chol_conformance.environments.installer import Installer
-from chol_conformance.environments.rows import RowResults, cross, default_targets, run_row
+from chol_conformance.environments.rows import RowResults, cross, default_targets, refuse_misnamed, run_row
+from chol_conformance.invocation import ReplayOptions
 from chol_conformance.records import Record, file_name
 from chol_conformance.run.folder import Folder
+from chol_conformance.run.lock import reserved
 from chol_conformance.run.verdict import exit_code, tally
 from chol_conformance.run.watch import say
 
@@ -44,24 +46,34 @@ def execute(args: argparse.Namespace) -> int:
     rows = cross(axes.cudas(args), axes.pythons(args))
     plan = options.plan_from(args, default_targets(rows))
     request = options.request(args, plan)
-    summary = Folder(args.output, request, ("summary", plan.shard))
-    summary.clear()
+    installer = Installer(args.wheelhouse)
+    with reserved(args.output, request, plan.shard):
+        summary = Folder(args.output, request, ("summary", plan.shard))
+        summary.rescue_damaged()
+        labels = [row.label for row in rows]
+        summary.check([*output.record_names(plan, labels), *_report_names(len(rows), plan.shard)])
+        if summary.holds_other_results():
+            refuse_misnamed(rows, plan, installer)
+        with output.mentioning_set_aside(summary):
+            summary.clear()
+            console = Console()
+            results: dict[str, RowResults] = {}
+            for row in rows:
+                folder = Folder(args.output, request, (row.label, plan.shard))
+                results[row.label] = run_row(
+                    row,
+                    plan,
+                    installer,
+                    folder,
+                    reuse=not args.fresh,
+                    matrix_words=options.matrix_words(args),
+                )
+                _announce(row.label, results[row.label], console)
+            return _conclude(results, summary, args, console)
 
-    console = Console()
-    records: list[Record] = []
-    for row in rows:
-        folder = Folder(args.output, request, (row.label, plan.shard))
-        results = run_row(row, plan, Installer(args.wheelhouse), folder, reuse=not args.fresh)
-        _announce(row.label, results, console)
-        records += results.records
-    others = {name for name in summary.all_claimed() if name.endswith(".json")} - set(map(file_name, records))
-    if others:
-        say(
-            console,
-            f"Kept from earlier runs, and left out of this report: {', '.join(sorted(others))}",
-            "dim",
-        )
-    return _conclude(records, summary, args, console)
+
+def _report_names(rows: int, shard: tuple[int, int] | None) -> list[str]:
+    return [*(output.RUN_REPORT if rows == 1 else output.COMPARISON), output.junit_name(shard)]
 
 
 def _announce(label: str, results: RowResults, console: Console) -> None:
@@ -75,20 +87,30 @@ def _announce(label: str, results: RowResults, console: Console) -> None:
 
 
 def _conclude(
-    records: Sequence[Record], folder: Folder, args: argparse.Namespace, console: Console
+    results: Mapping[str, RowResults], folder: Folder, args: argparse.Namespace, console: Console
 ) -> ExitCode:
-    junit = options.junit_name(args.shard)
-    folder.claim([*options.REPORTS, junit])
-    reports.write_junit(records, folder.path / junit)
+    def replay(record: Record) -> ReplayOptions:
+        return results[record.label].replay
+
+    records = [record for row in results.values() for record in row.records]
+    others = {name for name in folder.all_claimed() if name.endswith(".json")} - set(map(file_name, records))
+    if names := ", ".join(sorted(others)):
+        say(console, f"Kept from earlier runs, and left out of this report: {names}", "dim")
+    compared = comparison.compare(records) if len(results) > 1 else None
+    with folder.writing(*_report_names(len(results), args.shard)):
+        reports.write_junit(records, folder.path / output.junit_name(args.shard), replay)
+        if compared is None:
+            report = reports.write_run_report(records, folder.path, replay)
+        else:
+            report = reports.write_comparison(compared, folder.path, replay)
     code = exit_code(records)
+    if code in (ExitCode.OK, ExitCode.FINDING):
+        folder.discard_set_aside()
     console.print()
-    if len({record.label for record in records}) == 1:
-        report = reports.write_run_report(records, folder.path)
-        reports.print_run_summary(records, console)
+    if compared is None:
+        reports.print_run_summary(records, console, replay)
     else:
-        compared = comparison.compare(records)
-        report = reports.write_comparison(compared, folder.path)
-        reports.print_comparison(compared, console)
+        reports.print_comparison(compared, console, replay)
         changed = compared.exit_code(fail_on_behaviour=args.fail_on == "behaviour")
         if code is ExitCode.OK or (code is ExitCode.FINDING and args.fail_on != "fault"):
             code = changed

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import re
 import shutil
@@ -16,13 +15,13 @@ from chol.files import ReadOptions, describe_asymmetry, read_matrix
 from chol.text import printable
 from chol_conformance import cases, expectations, targets
 from chol_conformance.exchange import Array
+from chol_conformance.invocation import option_words, seconds, timeout_words
 from chol_conformance.run import fingerprint
 from chol_conformance.run.plan import Plan, usable_cores
 from chol_conformance.run.selection import select
 from chol_conformance.worker import DEFAULT_TIMEOUT
 
 DEFAULT_OUTPUT = Path("chol-results")
-REPORTS = ("report.html", "report.md", "comparison.html", "comparison.md")
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -109,11 +108,6 @@ def selection_words(args: argparse.Namespace) -> list[str]:
     return words + ["--no-known-faults"] * args.no_known_faults
 
 
-def timeout_words(timeout: float) -> list[str]:
-    """The option as it would be typed; nothing for the default."""
-    return ["--timeout", f"{timeout:g}"] * (timeout != DEFAULT_TIMEOUT)
-
-
 def matrix_words(args: argparse.Namespace) -> list[str]:
     """The options that name the user's matrix files and say how to read them."""
     values: dict[str, Sequence[object]] = {
@@ -127,7 +121,13 @@ def matrix_words(args: argparse.Namespace) -> list[str]:
 
 
 def _words(values: Mapping[str, Sequence[object]]) -> list[str]:
-    return [word for flag, given in values.items() for value in given if value for word in (flag, str(value))]
+    return [
+        word
+        for flag, given in values.items()
+        for value in given
+        if value
+        for word in option_words(flag, value)
+    ]
 
 
 def request(args: argparse.Namespace, plan: Plan) -> str:
@@ -136,10 +136,6 @@ def request(args: argparse.Namespace, plan: Plan) -> str:
     files = fingerprint.of_files(*sources, *args.matrix, *filter(None, [args.expectations]))
     shards = args.shard and args.shard[1]
     return fingerprint.digest(plan.targets, selection_words(args), shards, files, fingerprint.of_harness())
-
-
-def junit_name(shard: tuple[int, int] | None) -> str:
-    return "junit-{}of{}.xml".format(*shard) if shard else "junit.xml"
 
 
 def interpreter(text: str) -> Path:
@@ -188,13 +184,3 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
-
-
-def seconds(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value < 1e6:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds between 0 and a million")
-    return value

@@ -7,20 +7,21 @@ only NumPy and the target. Any well-formed id will do, whether or not a suite ho
 from __future__ import annotations
 
 import argparse
+import os
 import shlex
 from functools import partial
 from pathlib import Path
 
-from chol.atomic import replacing
 from chol.errors import ExitCode, InputError, NothingRanError
 from chol.files import ReadOptions
 from chol.text import printable
-from chol_conformance import cases, targets
+from chol_conformance import cases, disk, signature, targets
 from chol_conformance.cases.case import Case
 from chol_conformance.cases.support import check_case
 from chol_conformance.commands import options
+from chol_conformance.invocation import seconds
 from chol_conformance.records.record import Status
-from chol_conformance.run import Attempt, try_case
+from chol_conformance.run import Attempt, authorship, try_case
 from chol_conformance.targets.target import Target
 from chol_conformance.worker import DEFAULT_TIMEOUT, Worker
 
@@ -45,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--repeat", type=options.count, default=1, metavar="N", help="try each case N times, to catch a race")
     add(
         "--timeout",
-        type=options.seconds,
+        type=seconds,
         default=DEFAULT_TIMEOUT,
         metavar="SECONDS",
         help="for a small case",
@@ -60,6 +61,8 @@ def execute(args: argparse.Namespace) -> int:
     check_case(case)
     if args.output and args.output.is_dir():
         raise InputError(f"{args.output} is a folder. Give -o a file name, such as {_SCRIPT.name}.")
+    if args.shrink or args.output:
+        _check_replaceable(args.output or _SCRIPT)
     reading = ReadOptions.from_arguments(args)
     _, matrices = cases.user_cases(
         {str(path): options.read_users_matrix(path, reading) for path in args.matrix}
@@ -83,6 +86,14 @@ def execute(args: argparse.Namespace) -> int:
     return ExitCode.FINDING
 
 
+def _check_replaceable(path: Path) -> None:
+    if os.path.lexists(path) and not authorship.is_untouched_script(path):
+        raise InputError(
+            f"{path} would be overwritten, and `replay` did not write it, or it has been changed since. "
+            "Move it away, or name another file with -o."
+        )
+
+
 def _write_script(attempt: Attempt, target: Target, args: argparse.Namespace) -> str:
     """Write the script, run it, and say how that went."""
     from chol_conformance.replay import script_for
@@ -91,9 +102,8 @@ def _write_script(attempt: Attempt, target: Target, args: argparse.Namespace) ->
     if script is None:
         return "No short script can set this case up. Put the replay command in your report."
     path: Path = args.output or _SCRIPT
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(script.source.encode())
+    _check_replaceable(path)
+    disk.write(path, signature.signed(script.source, signature.PYTHON))
     name = shlex.quote(str(path))
     if script.reproduces(path, args.python):
         return f"Wrote {name} and ran it: it reproduces the failure."

@@ -6,17 +6,21 @@ With no --target, every target that can run here does. A target that is named an
 from __future__ import annotations
 
 import argparse
-import os
-import shlex
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from rich.console import Console
 
-from chol.errors import ExitCode, InputError, NothingRanError, UnavailableError
-from chol_conformance import cases, expectations, reports, targets
-from chol_conformance.commands import options
+from chol.errors import CholError, ExitCode, InputError, NothingRanError, UnavailableError
+from chol_conformance import expectations, reports, targets
+from chol_conformance.commands import options, output
+from chol_conformance.expectations.review import every_case_id
+from chol_conformance.invocation import ReplayOptions, option_words
 from chol_conformance.run import Plan, Run, Setting, fingerprint
 from chol_conformance.run.folder import Folder
+from chol_conformance.run.lock import reserved
+from chol_conformance.run.preflight import why_misnamed
 from chol_conformance.run.verdict import exit_code
 from chol_conformance.run.watch import carry_out, say
 
@@ -45,30 +49,53 @@ def execute(args: argparse.Namespace) -> int:
         return ExitCode.OK
 
     run = Run(plan, Setting(args.python, label=args.label))
-    request = fingerprint.digest(options.request(args, plan), run.setting, _library_choice())
-    folder = Folder(args.output, request, plan.shard)
-    folder.clear()
+    replay = ReplayOptions.of(args.python, args.timeout, options.matrix_words(args))
+    request = fingerprint.digest(options.request(args, plan), run.setting, replay.cusolver)
     console = Console()
-    try:
-        carry_out(run, folder)
-    except KeyboardInterrupt:
-        _publish(run, folder, console, _replay_options(args))
-        raise
-    if args.update_expectations:
-        entries = expectations.regenerate(plan.expectations, run.records(), _every_id(plan))
-        expectations.write(entries, args.expectations)
-        run.plan = replace(plan, expectations=tuple(entries))
-        say(console, f"Wrote {args.expectations}. Give each new entry its reason and a link.")
-    _publish(run, folder, console, _replay_options(args))
+    with reserved(args.output, request, plan.shard):
+        folder = Folder(args.output, request, plan.shard)
+        folder.replay_with(replay)
+        folder.check([*output.record_names(plan, [args.label]), *_report_names(plan)])
+        if folder.holds_other_results() and (mistake := why_misnamed(plan, args.python)):
+            raise mistake
+        with output.mentioning_set_aside(folder):
+            folder.clear()
+            try:
+                carry_out(run, folder)
+                if args.update_expectations:
+                    _update_expectations(run, args.expectations, folder, console)
+            except (KeyboardInterrupt, CholError):
+                with suppress(CholError):  # the first cause is the one to report
+                    _publish(run, folder, console, replay)
+                raise
+            _publish(run, folder, console, replay)
+            if exit_code(run.records()) in (ExitCode.OK, ExitCode.FINDING):
+                folder.discard_set_aside()
+    return _conclude(run, args, console, replay)
+
+
+def _update_expectations(run: Run, path: Path, folder: Folder, console: Console) -> None:
+    earlier = run.plan.expectations
+    entries = tuple(expectations.regenerate(earlier, run.records(), every_case_id(run.plan.cases)))
+    if entries == earlier and path.exists():
+        say(console, f"{path} already describes this run.")
+        return
+    expectations.write(entries, path)
+    run.plan = replace(run.plan, expectations=entries)
+    folder.save(run.records())
+    say(console, f"Wrote {path}. Give each new entry its reason and a link.")
+
+
+def _conclude(run: Run, args: argparse.Namespace, console: Console, replay: ReplayOptions) -> ExitCode:
     records = run.records()
     remarks = (
-        list(expectations.review(run.plan.expectations, records, _every_id(plan)))
+        list(expectations.review(run.plan.expectations, records, every_case_id(run.plan.cases)))
         if args.expectations
         else []
     )
     for remark in remarks:
         say(console, remark, "yellow")
-    say(console, f"Repeat with: {_command(args, run)}", "dim")
+    say(console, f"Repeat with: {replay.typed(_command(args, run))}", "dim")
 
     if stopped := [f"{record.target}: {record.gap}" for record in records if record.gap]:
         misnamed = any(stop.bad_input for stop in run.stopped.values())
@@ -80,46 +107,35 @@ def execute(args: argparse.Namespace) -> int:
     return ExitCode.FINDING if remarks and args.strict else code
 
 
-def _publish(run: Run, folder: Folder, console: Console, replay_options: reports.ReplayOptions) -> None:
+def _report_names(plan: Plan) -> list[str]:
+    return [*output.RUN_REPORT, output.junit_name(plan.shard)]
+
+
+def _publish(run: Run, folder: Folder, console: Console, replay: ReplayOptions) -> None:
+    """Files first, since nobody need be reading the terminal. The summary is shown even if they fail."""
     records = run.records()
-    junit = options.junit_name(run.plan.shard)
-    report = None
-    if records:  # files first: they must not depend on anyone reading the terminal
-        folder.claim([*options.REPORTS, junit])
-        reports.write_junit(records, folder.path / junit, replay_options)
-        report = reports.write_run_report(records, folder.path)
-    for line in run.notes():
-        say(console, line, "dim")
-    if report:
-        reports.print_run_summary(records, console, replay_options)
+    try:
+        if records:
+            with folder.writing(*_report_names(run.plan)):
+                reports.write_junit(records, folder.path / output.junit_name(run.plan.shard), replay)
+                report = reports.write_run_report(records, folder.path, replay)
+    finally:
+        for line in run.notes():
+            say(console, line, "dim")
+        if records:
+            reports.print_run_summary(records, console, replay)
+    if records:
         say(console, f"Report: {report}")
 
 
-def _replay_options(args: argparse.Namespace) -> reports.ReplayOptions:
-    """Without these, a replay would try another build of the target, or allow it another time."""
-    words = ["--python", str(args.python)] if args.python else []
-    words += options.timeout_words(args.timeout)
-    return reports.ReplayOptions(words, options.matrix_words(args))
-
-
-def _every_id(plan: Plan) -> list[str]:
-    suites = (case for name in cases.SUITES for case in cases.suite(name))
-    return list(dict.fromkeys(case.id for case in (*suites, *plan.cases)))
-
-
-def _library_choice() -> str | None:
-    return os.environ.get("CHOL_CUSOLVER")
-
-
-def _command(args: argparse.Namespace, run: Run) -> str:
+def _command(args: argparse.Namespace, run: Run) -> list[str]:
     """It names the targets that ran, so that it fails where one of them is missing."""
     words = ["chol-conformance", "run"]
     words += [word for name in run.plan.targets if name not in run.left_out for word in ("--target", name)]
     words += options.selection_words(args)
     words += ["--shard", "{}/{}".format(*args.shard)] if args.shard else []
     words += ["--python", str(args.python)] if args.python else []
-    words += ["--label", args.label] if args.label else []
+    words += option_words("--label", args.label) if args.label else []
     words += ["--strict"] * args.strict
-    words += ["-o", str(args.output)] if args.output != options.DEFAULT_OUTPUT else []
-    library = _library_choice()
-    return (f"CHOL_CUSOLVER={shlex.quote(library)} " if library else "") + shlex.join(words)
+    words += option_words("-o", args.output) if args.output != options.DEFAULT_OUTPUT else []
+    return words

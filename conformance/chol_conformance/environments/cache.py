@@ -78,5 +78,5 @@ def _read(path: Path) -> Entry | None:
     try:
         note = json.loads((path / _NOTE).read_bytes())
         return Entry(str(note["label"]), tuple(map(str, note["requirements"])), path)
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None

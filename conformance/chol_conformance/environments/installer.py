@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import tomllib
 import urllib.parse
 import urllib.request
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,10 +24,15 @@ from chol.atomic import replacing
 from chol.errors import UnavailableError
 
 _DOWNLOAD_TIMEOUT = 60
+_NO_ACCESS = re.compile(r"\b40[13] (Unauthorized|Forbidden)|Failed to fetch|error sending request")
 
 
 class NoSolutionError(UnavailableError):
     """The index answered, and has nothing that meets the requirements."""
+
+
+class IndexAccessError(UnavailableError):
+    """The index refused us, or could not be reached."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,14 +52,23 @@ class Installer:
 
     def releases(self, package: str, above: Version, below: Version) -> Iterator[Version]:
         """The releases strictly between two that have a wheel for this platform, oldest first."""
-        while True:
-            try:
-                wanted = f"{package}>{above},<{below}"
-                (oldest,) = self._resolve([wanted], "--no-deps", "--resolution=lowest")
-            except NoSolutionError:
-                return
-            above = Version(oldest["version"])
-            yield above
+        try:
+            # uv words an index that hides the package just as it does an empty range.
+            self._oldest(package)
+        except NoSolutionError as error:
+            raise UnavailableError(
+                f"cannot list the releases of {package}: the index offers no wheel of it for this Python. "
+                f"Check the name, the index and your login. {error}"
+            ) from None
+        with suppress(NoSolutionError):
+            while True:
+                # `>1.1` would leave out 1.1.post1 as well.
+                above = self._oldest(f"{package}>={above.public},!={above.public},<{below.public}")
+                yield above
+
+    def _oldest(self, requirement: str) -> Version:
+        (oldest,) = self._resolve([requirement], "--no-deps", "--resolution=lowest", constrained=False)
+        return Version(oldest["version"])
 
     def download(self, requirements: Sequence[str], folder: Path, *options: str) -> Iterator[Path]:
         """Put in `folder` the wheels of `requirements` and of all they need."""
@@ -63,28 +79,30 @@ class Installer:
                 url = location if "url" in wheel else Path(location).absolute().as_uri()
                 yield _fetch(url, wheel.get("hashes", {}).get("sha256"), folder)
 
-    def _resolve(self, requirements: Sequence[str], *options: str) -> list[dict[str, Any]]:
+    def _resolve(
+        self, requirements: Sequence[str], *options: str, constrained: bool = True
+    ) -> list[dict[str, Any]]:
         lock = self._pip(
             *("compile", "-", "--format=pylock.toml", "--only-binary=:all:", "--python", sys.executable),
             *options,
             stdin="\n".join(requirements),
+            constrained=constrained,
         )
         return list(tomllib.loads(lock).get("packages", ()))
 
-    def _pip(self, command: str, *arguments: str, stdin: str = "") -> str:
+    def _pip(self, command: str, *arguments: str, stdin: str = "", constrained: bool = True) -> str:
         offline = ["--offline", "--no-index", "--find-links", str(self.wheelhouse)] if self.wheelhouse else []
-        return _uv("pip", command, *offline, *arguments, stdin=stdin)
+        return _uv("pip", command, *offline, *arguments, stdin=stdin, constrained=constrained)
 
 
 def python_in(environment: Path) -> Path:
     return environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
-def _uv(*arguments: str, stdin: str = "") -> str:
+def _uv(*arguments: str, stdin: str = "", constrained: bool = True) -> str:
     # The settings of whatever project we were started in, such as its overrides, must not bend a pin.
-    environ = {
-        name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "UV_OVERRIDE")
-    }
+    ignored = ["VIRTUAL_ENV", "UV_OVERRIDE"] + ["UV_CONSTRAINT"] * (not constrained)
+    environ = {name: value for name, value in os.environ.items() if name not in ignored}
     done = subprocess.run(
         [_find_uv(), "--quiet", "--color=never", "--project", sys.base_prefix, *arguments],
         input=stdin,
@@ -98,7 +116,8 @@ def _uv(*arguments: str, stdin: str = "") -> str:
         message = " ".join(
             word for word in done.stderr.split() if word.isascii() or any(map(str.isalnum, word))
         )
-        kind = NoSolutionError if "No solution found" in message else UnavailableError
+        kind: type[UnavailableError] = NoSolutionError if "No solution found" in message else UnavailableError
+        kind = IndexAccessError if _NO_ACCESS.search(message) else kind
         raise kind(f"uv: {message.removeprefix('error: ')[:800] or f'exit status {done.returncode}'}")
     return done.stdout
 
@@ -128,10 +147,12 @@ def _name(url: str) -> str:
 
 def _fetch(url: str, sha256: str | None, folder: Path) -> Path:
     path = folder / _name(url)
+    present = None
     if path.is_file():
-        with path.open("rb") as present:
-            if hashlib.file_digest(present, "sha256").hexdigest() == sha256:
-                return path
+        with path.open("rb") as wheel:
+            present = hashlib.file_digest(wheel, "sha256").hexdigest()
+        if present == sha256:
+            return path
     digest = hashlib.sha256()
     try:
         with urllib.request.urlopen(url, timeout=_DOWNLOAD_TIMEOUT) as source, replacing(path) as file:
@@ -140,6 +161,10 @@ def _fetch(url: str, sha256: str | None, folder: Path) -> Path:
                 file.write(block)
             if sha256 not in (None, digest.hexdigest()):
                 raise UnavailableError(f"{path.name} arrived damaged. Run the command again.")
+            if present not in (None, digest.hexdigest()):
+                raise UnavailableError(
+                    f"{path} is another build of that wheel. Remove it to download this one."
+                )
     except OSError as error:
         raise UnavailableError(f"cannot download {path.name}: {error}") from None
     return path

@@ -7,6 +7,7 @@ import itertools
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,13 +17,14 @@ from chol.cuda.search import VARIABLE
 from chol.errors import InputError, UnavailableError
 from chol_conformance import records, targets
 from chol_conformance.environments import libraries, pythons
-from chol_conformance.environments.installer import Installer
+from chol_conformance.environments.installer import IndexAccessError, Installer
 from chol_conformance.environments.libraries import CudaLibraries
 from chol_conformance.environments.pythons import Python
+from chol_conformance.invocation import NO_OPTIONS, ReplayOptions
 from chol_conformance.records.record import Record
 from chol_conformance.run import Plan, Run, Setting, fingerprint
 from chol_conformance.run.folder import Folder
-from chol_conformance.run.journal import save
+from chol_conformance.run.preflight import why_misnamed
 from chol_conformance.run.watch import carry_out, waiting
 from chol_conformance.worker.paths import without_absolute_paths
 
@@ -39,6 +41,8 @@ class RowResults:
     records: tuple[Record, ...]
     notes: tuple[str, ...] = ()
     reused: bool = False
+    replay: ReplayOptions = NO_OPTIONS
+    index_error: IndexAccessError | None = None  # it could not be installed, through no fault of its own
 
 
 def cross(cudas: Sequence[CudaLibraries], interpreters: Sequence[Python]) -> list[Row]:
@@ -68,7 +72,13 @@ def default_targets(rows: Sequence[Row]) -> list[str]:
 
 
 def run_row(
-    row: Row, plan: Plan, installer: Installer, folder: Folder | None = None, *, reuse: bool = True
+    row: Row,
+    plan: Plan,
+    installer: Installer,
+    folder: Folder | None = None,
+    *,
+    reuse: bool = True,
+    matrix_words: Sequence[str] = (),
 ) -> RowResults:
     """Whatever goes wrong with the row's environment ends up in its records."""
     if not devices() and all(targets.resolve(spec).device is targets.Device.CUDA for spec in plan.targets):
@@ -82,10 +92,13 @@ def run_row(
             packages = pythons.state_of(python or Path(sys.executable))
             state = fingerprint.digest(fingerprint.of_files(*files), packages, devices())
     except UnavailableError as error:
-        return _failed(row, plan, dict.fromkeys(plan.targets, without_absolute_paths(str(error))), folder)
+        failed = _failed(row, plan, dict.fromkeys(plan.targets, without_absolute_paths(str(error))), folder)
+        return replace(failed, index_error=error if isinstance(error, IndexAccessError) else None)
+    replay = ReplayOptions.of(python, plan.timeout, matrix_words, place)
     if folder and reuse and (earlier := _earlier(folder, state)):
-        return RowResults(earlier, reused=True)
+        return RowResults(earlier, reused=True, replay=replay)
     if folder:
+        folder.replay_with(replay)
         folder.clear()
 
     asked = libraries.versions_at(place) if place else {}
@@ -97,7 +110,18 @@ def run_row(
         return _failed(row, plan, run.left_out, folder)
     if folder and not any(record.gap for record in results):
         folder.finish(state)
-    return RowResults(results, tuple(run.notes()))
+    return RowResults(results, tuple(run.notes()), replay=replay)
+
+
+def refuse_misnamed(rows: Sequence[Row], plan: Plan, installer: Installer) -> None:
+    """Raise if a named function exists in no row's Python. One release may well lack it."""
+    mistake = None
+    for python in dict.fromkeys(row.python for row in rows):
+        with suppress(UnavailableError), waiting("Looking for the targets"):
+            if not (mistake := why_misnamed(plan, python.provide(installer) if python else None)):
+                return
+    if mistake:
+        raise UnavailableError(str(mistake))
 
 
 def _verified(asked: dict[str, str | None], record: Record) -> Record:
@@ -128,5 +152,5 @@ def _failed(row: Row, plan: Plan, reasons: dict[str, str], folder: Folder | None
     )
     if folder:
         folder.clear()
-        save(failures, folder)
+        folder.save(failures)
     return RowResults(failures)

@@ -5,24 +5,31 @@ from __future__ import annotations
 import hashlib
 import json
 import lzma
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
 
-from chol.atomic import replacing
 from chol.errors import InputError
+from chol_conformance import disk
 from chol_conformance.records.codec import DecodeError, decoder, encode
-from chol_conformance.records.record import Record
+from chol_conformance.records.record import Record, Result
 from chol_conformance.records.shards import merge_all
 
 FORMAT = "chol-conformance-record"
 FORMAT_VERSION = 1
 SCHEMA = Path(__file__).with_name("record.schema.json")
 BASELINES = Path(__file__).parents[1] / "baselines"
+SET_ASIDE = ".chol-earlier-"  # the prefix of folders that hold what a command is replacing
 
+_START = json.dumps({"format": FORMAT})[:-1].encode()
+_RESULTS = b',\n"results": [\n'
+_END = b"\n]}\n"
 _SUFFIXES = (".json", ".json.xz")
 _MAX_BYTES = 256 << 20  # about a hundred full records; a small compressed file must not exhaust memory
 
@@ -33,13 +40,21 @@ class _NotARecordError(InputError):
 
 def file_name(record: Record) -> str:
     """A name that is safe on every file system, and differs between targets, labels and shards."""
-    parts = [_slug(record.target)]
-    if record.label:
-        parts.append(_slug(record.label))
-    if record.timings and not record.results:
+    return _name(record.target, record.label, bool(record.timings) and not record.results, record.shard)
+
+
+def timings_file_name(target: str, label: str) -> str:
+    return _name(target, label, True, None)
+
+
+def _name(target: str, label: str, only_timings: bool, shard: tuple[int, int] | None) -> str:
+    parts = [_slug(target)]
+    if label:
+        parts.append(_slug(label))
+    if only_timings:
         parts.append("timings")
-    if record.shard:
-        parts.append("shard{}of{}".format(*record.shard))
+    if shard:
+        parts.append("shard{}of{}".format(*shard))
     return "_".join(parts) + ".json"
 
 
@@ -54,17 +69,50 @@ def _slug(text: str) -> str:
 def write(record: Record, folder: Path, *, compress: bool = False) -> Path:
     """Store `record` in `folder` atomically, in place of any of the same target, label and shard."""
     document = {"format": FORMAT, "version": FORMAT_VERSION, "environment": None} | encode(record)
-    results = ",\n".join(json.dumps(result, separators=(",", ":")) for result in document.pop("results", ()))
+    results = b",\n".join(map(_line, document.pop("results", ())))
     # A line for each case, so that grep and diff work; and last, so that a running suite can append.
-    data = f'{json.dumps(document)[:-1]},\n"results": [\n{results}\n]}}\n'.encode()
+    data = json.dumps(document)[:-1].encode() + _RESULTS + results + _END
     plain = folder / file_name(record)
     packed = plain.with_name(plain.name + ".xz")
     path, twin = (packed, plain) if compress else (plain, packed)
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(lzma.compress(data, preset=6 | lzma.PRESET_EXTREME) if compress else data)
-    twin.unlink(missing_ok=True)
+    disk.write(path, lzma.compress(data, preset=6 | lzma.PRESET_EXTREME) if compress else data)
+    if is_record(twin):
+        twin.unlink()
     return path
+
+
+def append(result: Result, path: Path) -> None:
+    """Add to an incomplete record that `write` made. A write that fails is taken back."""
+    with disk.naming(path), path.open("r+b", buffering=0) as file:
+        file.seek(-len(_END) - 1, os.SEEK_END)
+        separator = b"" if file.read(1) == b"\n" else b",\n"
+        end = file.tell()
+        pending = separator + _line(encode(result)) + _END
+        try:
+            while pending:
+                pending = pending[file.write(pending) :]
+        except OSError:
+            file.seek(end)
+            file.write(_END)
+            file.truncate()
+            raise
+
+
+def _line(result: dict[str, Any]) -> bytes:
+    return json.dumps(result, separators=(",", ":")).encode()
+
+
+def is_record(path: Path) -> bool:
+    """Whether the file opens as every record that chol writes does."""
+    try:
+        with _open(path) as file:
+            return file.read(len(_START)) == _START
+    except (OSError, EOFError, lzma.LZMAError):
+        return False
+
+
+def _open(path: Path) -> BufferedIOBase:
+    return lzma.open(path) if path.suffix == ".xz" else path.open("rb")
 
 
 def read(path: Path) -> Record:
@@ -103,7 +151,10 @@ def read_all(paths: Iterable[Path]) -> list[Record]:
 def _read_folder(folder: Path) -> list[Record]:
     records = []
     for path in sorted(folder.rglob("*.json*")):
-        if path.name.endswith(_SUFFIXES) and not path.name.startswith(".") and not path.is_dir():
+        hidden = path.name.startswith(".") or (
+            path.parent != folder and path.parent.name.startswith(SET_ASIDE)
+        )
+        if path.name.endswith(_SUFFIXES) and not hidden and not path.is_dir():
             try:
                 records.append(read(path))
             except _NotARecordError as error:
@@ -121,7 +172,7 @@ def _mentions_results(path: Path) -> bool:
 
 def _load(path: Path) -> Any:
     try:
-        with lzma.open(path) if path.suffix == ".xz" else path.open("rb") as file:
+        with _open(path) as file:
             data = file.read(_MAX_BYTES + 1)
     except EOFError:
         raise _damaged(path, "it is truncated") from None
@@ -132,7 +183,7 @@ def _load(path: Path) -> Any:
     if len(data) > _MAX_BYTES:
         raise InputError(f"{path} holds over {_MAX_BYTES >> 20} MiB, which is too large for a record.")
     try:
-        return json.loads(data)
+        return json.loads(_whole_lines(data))
     except json.JSONDecodeError as error:
         if not data.strip():
             raise _damaged(path, "it is empty") from None
@@ -141,6 +192,18 @@ def _load(path: Path) -> Any:
         raise _damaged(path, f"it is not JSON at line {error.lineno}, column {error.colno}") from None
     except (ValueError, RecursionError):
         raise _damaged(path, "it is not JSON") from None
+
+
+def _whole_lines(data: bytes) -> bytes:
+    """An incomplete record less its last line, if that is being appended or was cut short by a kill."""
+    head, found, body = data.partition(_RESULTS)
+    if not found or b'"complete": false' not in head:
+        return data
+    # A reader may see the old ending, and then a part of what took its place.
+    *lines, last = body.partition(_END)[0].split(b",\n")
+    with suppress(ValueError, RecursionError):
+        lines.append(last[: json.JSONDecoder().raw_decode(last.decode())[1]])
+    return head + found + b",\n".join(lines) + _END
 
 
 def _contradiction(record: Record) -> str | None:

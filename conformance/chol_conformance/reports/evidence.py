@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
+from chol_conformance.cases.case import Case
 from chol_conformance.cases.support import USERS_PREFIX
 from chol_conformance.comparison import Column, History
-from chol_conformance.records import Behaviour, Result, Status
+from chol_conformance.invocation import ReplayOptions
+from chol_conformance.records import Behaviour, Record, Result, Status
 from chol_conformance.reports.content import Evidence, Statement, Tone, counted
 
 _LONGEST_DETAIL = 600
+
+Replay = ReplayOptions | Callable[[Record], ReplayOptions]  # the same for every record, or each one's own
 
 
 def evidence(history: History, columns: Sequence[Column]) -> Iterator[Evidence]:
@@ -24,30 +27,21 @@ def evidence(history: History, columns: Sequence[Column]) -> Iterator[Evidence]:
         yield Evidence(", ".join(column.title for column, _ in agreeing), verdict, facts, sketch)
 
 
-@dataclass(frozen=True, slots=True)
-class ReplayOptions:
-    """What a replay needs and no record holds, since records have no paths."""
-
-    always: Sequence[str] = ()
-    matrices: Sequence[str] = ()  # where the run's matrix files are, and how they were read
-
-    def complete(self, command: str) -> str:
-        words = shlex.split(command)
-        if self.matrices and "--matrix" in words:
-            at = words.index("--matrix")
-            words[at : at + 2] = self.matrices
-        return shlex.join([*words, *self.always])
-
-
-NO_OPTIONS = ReplayOptions()
+def options_for(record: Record, replay: Replay) -> ReplayOptions:
+    return replay(record) if callable(replay) else replay
 
 
 def replay_command(result: Result, target: str) -> str:
     """A record holds the name of a user's matrix file, but not its folder."""
     case = result.case
-    own = ["--matrix", case.family.removeprefix(USERS_PREFIX)] * case.family.startswith(USERS_PREFIX)
     tries = ["--repeat", str(result.runs)] * (0 < result.failed_runs < result.runs)
-    return shlex.join(["chol-conformance", "replay", case.id, "--target", target, *own, *tries])
+    return shlex.join(
+        ["chol-conformance", "replay", case.id, "--target", target, *matrix_words(case), *tries]
+    )
+
+
+def matrix_words(case: Case) -> list[str]:
+    return ["--matrix", case.family.removeprefix(USERS_PREFIX)] * case.family.startswith(USERS_PREFIX)
 
 
 def failure_rate(result: Result) -> str:

@@ -6,11 +6,21 @@ import shlex
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
 from chol_conformance.records import Result, Status, Timing
 from chol_conformance.reports.content import Row, Scope, Statement, Tone, counted
-from chol_conformance.reports.evidence import complaints, conduct, evidence, failure_rate, replay_command
+from chol_conformance.reports.evidence import (
+    Replay,
+    complaints,
+    conduct,
+    evidence,
+    failure_rate,
+    matrix_words,
+    options_for,
+    replay_command,
+)
 
 _LISTED_CASES = 40
 _BASELINE = Statement("baseline")
@@ -27,7 +37,7 @@ _TONES = {
 }
 
 
-def group_row(group: Group, columns: Sequence[Column]) -> Row:
+def group_row(group: Group, columns: Sequence[Column], replay: Replay) -> Row:
     change, example = group.change, group.example
     step = group.step
     targets = [history.target for history in group.histories if history.target]
@@ -39,7 +49,7 @@ def group_row(group: Group, columns: Sequence[Column]) -> Row:
         size=counted(len(cases), "case"),
         scopes=tuple(map(_scope, group.clauses)),
         targets=tuple(dict.fromkeys(targets or (column.title for column in columns))),
-        commands=tuple(_commands(example, step, columns)),
+        commands=tuple(_commands(example, step, columns, replay)),
         cells=_cells(group, len(columns)) if len(columns) > 1 else (),
         step=step,
         when=_when(step, columns),
@@ -89,20 +99,24 @@ def _scope(clause: Clause) -> Scope:
     return Scope(clause.targets, clause.conditions, share)
 
 
-def _commands(example: History, step: tuple[int, int] | None, columns: Sequence[Column]) -> Iterator[str]:
+def _commands(
+    example: History, step: tuple[int, int] | None, columns: Sequence[Column], replay: Replay
+) -> Iterator[str]:
     """The replay, and then the command that sets up both releases, where they are known ones."""
     index = step[1] if step else example.judged()[-1][0]
     target = example.target or columns[index].title
-    yield replay_command(example.results[index] or example.judged()[-1][1], target)
+    options = options_for(columns[index].records[target], replay)
+    yield options.complete(replay_command(example.results[index] or example.judged()[-1][1], target))
     if step and example.target:
         records = [columns[side].records[target] for side in step]
         releases = {r.environment.cuda: None for r in records if r.environment and r.environment.cuda}
         if len(releases) == 2:
             words = [word for release in releases for word in ("--cuda", release)]
-            words += ["--suite", records[1].suite] * (records[1].suite != "quick")
-            yield shlex.join(
-                ["chol-conformance", "matrix", *words, "--target", target, "-k", example.case.id]
+            words += matrix_words(example.case) or ["--suite", records[1].suite] * (
+                records[1].suite != "quick"
             )
+            command = ["chol-conformance", "matrix", *words, "--target", target, "-k", example.case.id]
+            yield replace(options, cusolver=None).complete(shlex.join(command))
 
 
 def _cells(group: Group, columns: int) -> tuple[Statement, ...]:
@@ -155,7 +169,7 @@ def _bits(group: Group) -> dict[int, Statement]:
     return cells
 
 
-def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Iterator[Row]:
+def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column], replay: Replay) -> Iterator[Row]:
     """One row for each target, step and direction, with the times of its largest change in the cells."""
     alike = defaultdict(list)
     for change in sorted(changes, key=lambda change: -max(change.ratio, 1 / change.ratio)):
@@ -164,6 +178,7 @@ def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Ite
         word, tone = ("faster", Tone.GOOD) if faster else ("slower", Tone.WARN)
         pace = group[0].pace
         target = target or columns[step[1]].title
+        options = options_for(columns[step[1]].records[target], replay)
         lines = [
             Scope((target,), (each.pace.name,), f"{max(each.ratio, 1 / each.ratio):.2f} times {word}")
             for each in group
@@ -175,7 +190,7 @@ def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column]) -> Ite
             size=counted(len(group), "shape"),
             scopes=tuple(lines[:3]),
             targets=(target,),
-            commands=(_bench_command(target, pace.call),),
+            commands=(options.complete(_bench_command(target, pace.call)),),
             cells=tuple(
                 Statement(f"{pace.median(index) * 1e3:.3g} ms", tone if index == step[1] else Tone.QUIET)
                 if index in pace.seconds

@@ -7,17 +7,19 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from chol.text import printable
+from chol_conformance.invocation import ReplayOptions
 from chol_conformance.records import Record, Result, Status
-from chol_conformance.reports.evidence import ReplayOptions, complaints, replay_command
+from chol_conformance.reports.evidence import Replay, complaints, options_for, replay_command
 
 _COUNTS = {"tests": ".//testcase", "failures": ".//failure", "errors": ".//error", "skipped": ".//skipped"}
 
 
-def render(records: Sequence[Record], replay_options: ReplayOptions) -> bytes:
+def render(records: Sequence[Record], replay: Replay) -> bytes:
     root = Element("testsuites", name="chol-conformance")
     for record in records:
         name = printable(f"{record.target} [{record.label}]" if record.label else record.target)
         suite = SubElement(root, "testsuite", name=name)
+        replay_options = options_for(record, replay)
         for result in record.results:
             test = SubElement(suite, "testcase", classname=name, name=printable(result.case.id))
             _outcome(test, record, result, replay_options)

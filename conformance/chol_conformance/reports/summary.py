@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from chol.errors import ExitCode
 from chol_conformance.cases.support import USERS_PREFIX, is_users
 from chol_conformance.comparison import Column, Comparison, Flip, Group, Kind, Steady, group_faults
+from chol_conformance.invocation import NO_OPTIONS
 from chol_conformance.records import Record
 from chol_conformance.reports import tables
 from chol_conformance.reports.content import Report, Row, Statement, Tone, counted, listed
-from chol_conformance.reports.evidence import conduct
+from chol_conformance.reports.evidence import Replay, conduct
 from chol_conformance.reports.findings import group_row, speed_rows
 
 _PREDICATES = {
@@ -28,7 +29,7 @@ def run_column(records: Sequence[Record]) -> Column:
     return Column(records[0].label if records else "", "", {record.target: record for record in records})
 
 
-def of_run(records: Sequence[Record]) -> Report:
+def of_run(records: Sequence[Record], replay: Replay = NO_OPTIONS) -> Report:
     """`records` are those of one run: one for each target."""
     column = run_column(records)
     groups = group_faults(records)
@@ -44,7 +45,7 @@ def of_run(records: Sequence[Record]) -> Report:
             *(Statement(f"{r.target}: {r.gap}", Tone.WARN) for r in records if r.gap is not None),
         ),
         columns=(),
-        rows=tuple(group_row(group, [column]) for group in groups),
+        rows=tuple(group_row(group, [column], replay) for group in groups),
         tally=tables.run_tally(records),
         environments=tables.environments([column]),
         versions=_versions([column]),
@@ -93,16 +94,16 @@ def _run_verdict(records: Sequence[Record], groups: Sequence[Group]) -> Statemen
     return Statement(f"Every case passed: {judged:,} on {whom}.", Tone.GOOD)
 
 
-def of_comparison(comparison: Comparison) -> Report:
+def of_comparison(comparison: Comparison, replay: Replay = NO_OPTIONS) -> Report:
     columns, across = comparison.columns, comparison.across_targets
-    rows = [group_row(group, columns) for group in comparison.groups]
+    rows = [group_row(group, columns, replay) for group in comparison.groups]
     flips = [(group, row) for group, row in zip(comparison.groups, rows, strict=True) if group.change.flip]
     return Report(
         subject=f"Comparison of {counted(len(columns), 'target' if across else 'environment')}",
         verdict=_verdict(comparison),
         headlines=(*(_flip(*flip) for flip in flips), *_gaps(comparison), *_steady(comparison)),
         columns=columns,
-        rows=(*rows, *speed_rows(comparison.speed, columns)),
+        rows=(*rows, *speed_rows(comparison.speed, columns, replay)),
         tally=tables.comparison_tally(columns, across_targets=across),
         environments=tables.environments(columns),
         versions=_versions(columns),
@@ -170,6 +171,9 @@ def _rest(comparison: Comparison, counts: Counter[Kind | Flip]) -> str:
         for kind, forms in _PREDICATES.items()
         if counts[kind] and (little or kind not in (Kind.DRIFT, Kind.BITS))
     ]
+    uncompared = (h for g in comparison.groups if g.change.kind is Kind.NOT_COMPARABLE for h in g.histories)
+    if failing := len({id(h) for h in uncompared if h.judged()[-1][1].status.is_fault}):
+        parts[-1] += f" (of which {failing:,} fail{'s' * (failing == 1)})"
     if (comparison.speed and little) or not comparison.compared:
         changed = len({id(change.pace) for change in comparison.speed})
         parts.append(f"speed changes in {changed} of {counted(len(comparison.paces), 'timed call')}")

@@ -13,13 +13,12 @@ from rich.text import Text
 from chol.text import printable
 from chol_conformance.comparison import Kind
 from chol_conformance.reports.content import Report, Row, Table, Tone
-from chol_conformance.reports.evidence import NO_OPTIONS, ReplayOptions
 
 _STYLES = {Tone.BAD: "red", Tone.WARN: "yellow", Tone.GOOD: "green", Tone.NOTE: "cyan", Tone.QUIET: ""}
 _ROWS_OF_A_KIND = 12
 
 
-def show(report: Report, console: Console, replay_options: ReplayOptions = NO_OPTIONS) -> None:
+def show(report: Report, console: Console) -> None:
     if report.columns:
         _line(console, _text(", ".join(column.name for column in report.columns), "bold"))
     else:
@@ -29,7 +28,7 @@ def show(report: Report, console: Console, replay_options: ReplayOptions = NO_OP
         console.print()
         _line(console, _text(kind.value, "bold underline"))
         for row in rows[:_ROWS_OF_A_KIND]:
-            _row(console, row, replay_options)
+            _row(console, row)
         if len(rows) > _ROWS_OF_A_KIND:
             _line(console, _text(f"and {len(rows) - _ROWS_OF_A_KIND} more, in the HTML report", "dim"), 2)
     console.print()
@@ -38,7 +37,7 @@ def show(report: Report, console: Console, replay_options: ReplayOptions = NO_OP
     _line(console, _text(report.verdict.text, f"bold {_STYLES[report.verdict.tone]}"))
 
 
-def _row(console: Console, row: Row, replay_options: ReplayOptions) -> None:
+def _row(console: Console, row: Row) -> None:
     known = ", known" * bool(row.known and row.kind is not Kind.KNOWN)
     about = _text(f", {row.when}" * bool(row.when) + f" ({row.size}{known})")
     _line(console, Text.assemble(_text(row.title, f"bold {_STYLES[row.tone]}"), about), 2)
@@ -53,8 +52,7 @@ def _row(console: Console, row: Row, replay_options: ReplayOptions) -> None:
     elif row.symptom:
         _line(console, _text(row.symptom, "dim"), 4)
     if row.kind in (Kind.FAILURE, Kind.REGRESSION):
-        command = replay_options.complete(row.commands[0])
-        console.print(_text(f"    {command}", "dim"), soft_wrap=True)
+        console.print(_text(f"    {row.commands[0]}", "dim"), soft_wrap=True)
 
 
 def _table(table: Table) -> RichTable:

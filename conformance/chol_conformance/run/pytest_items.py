@@ -12,12 +12,14 @@ from typing import Any
 import pytest
 from threadpoolctl import ThreadpoolController
 
+from chol import __version__
 from chol.errors import CholError
 from chol.text import printable
 from chol_conformance import cases, expectations, targets
 from chol_conformance.cases.case import Case
-from chol_conformance.commands.options import seconds, timeout_words
-from chol_conformance.records import Result, Status
+from chol_conformance.expectations.review import every_case_id
+from chol_conformance.invocation import ReplayOptions, seconds
+from chol_conformance.records import Record, Result, Status
 from chol_conformance.run.attempt import Examiner
 from chol_conformance.worker import DEFAULT_TIMEOUT, Worker
 
@@ -44,7 +46,22 @@ class Suite:
             self.timeout = seconds(str(setting("chol_timeout")[0] or DEFAULT_TIMEOUT))
         except (CholError, ValueError, argparse.ArgumentTypeError) as error:
             raise pytest.UsageError(f"chol-conformance: {printable(str(error))}") from None
+        self.strict: bool = setting("chol_strict")[0]
         self.blas = ThreadpoolController()
+        self._stale: list[str] = []
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Entries that match nothing belong to no test, so they are judged for the session."""
+        if not self.expectations or not _is_wanted(session.config) or hasattr(session.config, "workerinput"):
+            return
+        named = [Record(target.name, self.name, __version__, None) for target in self.targets]
+        self._stale = list(expectations.review(self.expectations, named, every_case_id()))
+        if self._stale and self.strict and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for line in self._stale:
+            terminalreporter.write_line(printable(line), red=self.strict, yellow=not self.strict)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -102,6 +119,16 @@ class TargetTests(pytest.Collector):
         environment = self.worker.environment() if any(entry.library for entry in named) else None
         return [entry for entry in named if entry.applies(self.target.name, environment)]
 
+    def needless(self, case: Case) -> str | None:
+        """What is wrong with the expectations, given that `case` has passed."""
+        for entry in self.suite.expectations:
+            if entry.names_target(self.target.name) and entry.names_case(case.id):
+                if self.applicable((entry,), case):
+                    return f"Unexpected pass of a case that is expected to fail: {entry.reason}"
+                if entry.lacks_library(self.worker.environment()):
+                    return f"Stale expectation ({entry.reason}): {entry.library} was not loaded."
+        return None
+
 
 class CaseTest(pytest.Item):
     def __init__(self, *, tests: TargetTests, case: Case, **arguments: Any) -> None:
@@ -114,6 +141,8 @@ class CaseTest(pytest.Item):
         result = tests.judge(case)
         if result.status is Status.UNSUPPORTED:
             pytest.skip(printable(result.detail))
+        if tests.suite.strict and result.status is Status.PASS and (remark := tests.needless(case)):
+            pytest.fail(printable(remark), pytrace=False)
         if result.status is Status.PASS:
             if expected := tests.applicable(tests.suite.expectations, case):
                 # pytest reports XPASS, and fails the test where its `xfail_strict` setting is on.
@@ -125,8 +154,11 @@ class CaseTest(pytest.Item):
         lines = [
             f"{each.check}: observed {each.observed}; expected {each.expected}" for each in result.findings
         ]
-        timeout = timeout_words(tests.suite.timeout)
-        replay = shlex.join(["chol-conformance", "replay", case.id, "--target", tests.target.name, *timeout])
+        name = tests.target.name
+        if name.rpartition(":")[0].endswith(".py"):  # named from the configuration's folder, and pasted here
+            name = targets.resolve(tests.target.option).name
+        command = shlex.join(["chol-conformance", "replay", case.id, "--target", name])
+        replay = ReplayOptions.of(None, tests.suite.timeout).complete(command)
         text = "\n".join([*(lines or [f"{result.status}: {result.detail}"]), f"Replay with: {replay}"])
         pytest.fail(printable(text, multiline=True), pytrace=False)
 

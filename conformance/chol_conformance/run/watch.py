@@ -21,7 +21,7 @@ from chol_conformance.run.runner import Run
 def carry_out(run: Run, folder: Folder | None = None) -> None:
     """Fill `run` with results. However this ends, `folder` holds the records of the finished cases."""
     with ExitStack() as stack:
-        stack.enter_context(_termination_as_ctrl_c())
+        stack.enter_context(termination_as_ctrl_c())
         journal = stack.enter_context(closing(Journal(run, folder))) if folder else None
         progress = stack.enter_context(_progress())
         total = len(run.plan.cases)
@@ -65,7 +65,7 @@ def _progress() -> Progress:
 
 
 @contextmanager
-def _termination_as_ctrl_c() -> Iterator[None]:
+def termination_as_ctrl_c() -> Iterator[None]:
     """CI services cancel a job with SIGTERM."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

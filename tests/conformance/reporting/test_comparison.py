@@ -233,3 +233,23 @@ def test_the_command_writes_both_reports_and_exits_by_what_it_found(make, tmp_pa
     assert (run(old), run(), run(old, "absent.json"), run(old, new, "--target", "x")) == (5, 2, 2, 2)
     assert run(old, new, "-o", old) == 2
     assert "Traceback" not in capsys.readouterr().err
+
+
+def is_complex(case):
+    return "complex" in case.dtype
+
+
+@pytest.mark.parametrize("later_target", ["lib", "renamed"])
+def test_cases_that_a_target_gains_and_gets_wrong_are_new_failures(make, later_target):
+    before = make.record("12.6.3", setting(status=Status.UNSUPPORTED), is_complex)
+    comparison = compare([before, make.record("13.0.2", make.failed, is_complex, target=later_target)])
+    assert [(kind, size) for kind, _, size in found(comparison)] == [(Kind.REGRESSION, 192)]
+    assert (comparison.exit_code(), comparison.steady) == (1, ())
+    assert compare([before, make.record("13.0.2", target=later_target)]).exit_code() == 0
+
+
+def test_failures_that_the_earlier_run_left_out_make_the_comparison_incomplete(make):
+    before = make.record("12.6.3", lambda result: None, is_complex)
+    comparison = compare([before, make.record("13.0.2", make.failed, is_complex)])
+    assert comparison.exit_code() == 3
+    assert "192 could not be compared (of which 192 fail)" in of_comparison(comparison).verdict.text

@@ -6,7 +6,7 @@ from chol import METHODS
 from chol.errors import InputError
 from chol_conformance import expectations
 from chol_conformance.cases.case import Case, Truth
-from chol_conformance.expectations import Expectation
+from chol_conformance.expectations import Expectation, shipped
 from chol_conformance.records import Environment, Finding, Library, Record, Result, Status
 
 ENVIRONMENT = Environment("3.12", "linux", (Library("torch", "2.11.0a0+git1"),), cuda="13.0.2")
@@ -40,7 +40,7 @@ def test_a_version_range_is_held_against_what_was_loaded(library, versions, appl
 
 
 def test_no_shipped_fault_is_granted_to_chol_or_a_users_function(monkeypatch):
-    monkeypatch.setattr(expectations, "_shipped", lambda: (Expectation(("*",), "anything goes"),))
+    monkeypatch.setattr(shipped, "_shipped", lambda: (Expectation(("*",), "anything goes"),))
     assert expectations.known_faults("numpy")
     for name in ("chol", "chol-cuda", *(f"chol-{method}" for method in METHODS["cpu"]), "numpy.py:f"):
         assert not expectations.known_faults(name)
@@ -75,6 +75,42 @@ def test_entries_for_a_matrix_file_outlive_a_run_without_it():
     assert expectations.regenerate([alone, mixed], ran, ids) == [alone, alone]
 
 
+@pytest.mark.parametrize("target", ["*", "torch*"])
+def test_regenerating_keeps_an_entry_for_the_targets_that_did_not_run(tmp_path, target):
+    ids = [Case("wishart", 2).id]
+    entry = Expectation(tuple(ids), "by hand", target=(target,), link="a link")
+    ran = [record("torch", result(2))]
+    expectations.write(expectations.regenerate([entry], ran, ids), tmp_path / "e.toml")
+    (kept,) = expectations.read(tmp_path / "e.toml")
+    assert (kept.reason, kept.link) == ("by hand", "a link")
+    assert (kept.names_target("torch-cuda"), kept.names_target("torch")) == (True, False)
+    assert list(expectations.review([kept], ran, ids)) == []
+    assert expectations.regenerate([kept], ran, ids) == [kept]
+
+
+def test_regenerating_keeps_an_entry_for_the_versions_that_did_not_run():
+    ids = [Case("wishart", 2).id]
+    entry = Expectation(tuple(ids), "why", target=("mine",), library="torch", versions="<3")
+    (kept,) = expectations.regenerate([entry], [record("mine", result(2))], ids)
+    assert not kept.applies("mine", ENVIRONMENT)
+    assert kept.applies("mine", replace(ENVIRONMENT, libraries=(Library("torch", "2.9.0"),)))
+
+
+@pytest.mark.parametrize("pattern", ["file-*", "*/lower/c"])
+def test_regenerating_keeps_a_glob_for_the_matrix_files_that_did_not_run(pattern):
+    given, absent = Case("file-a.csv", 2), Case("file-b.csv", 2)
+    ran = [record("mine", replace(result(2), case=given))]
+    (kept,) = expectations.regenerate([Expectation((pattern,), "why", target=("mine",))], ran, [given.id])
+    assert (kept.names_case(absent.id), kept.names_case(given.id)) == (True, False)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_file_in_another_encoding_is_refused_with_the_fix(tmp_path, encoding):
+    (tmp_path / "e.toml").write_text("[[expect]]\ncase = 'x'\nreason = 'é'", encoding=encoding)
+    with pytest.raises(InputError, match=r"not UTF-8.*Save it again as UTF-8"):
+        expectations.read(tmp_path / "e.toml")
+
+
 def test_any_text_survives_writing_and_reading(tmp_path):
     entries = (Expectation(("a", "b"), 'a "quote", a \\, é, 🙂\nand a line', library="torch", versions="<3"),)
     expectations.write(entries, tmp_path / "e.toml")
@@ -86,6 +122,8 @@ def test_any_text_survives_writing_and_reading(tmp_path):
     [
         ("format = 2", "Upgrade chol"),
         ("[[expect", "not valid TOML"),
+        pytest.param("a = " + "[" * 5000 + "]" * 5000, "too deeply", id="nested"),
+        pytest.param("format = " + "9" * 5000, "not valid TOML", id="long-number"),
         ("[expect]\ncase = 'x'", r"\[\[expect\]\]"),
         ("[[expect]]\ncase = 'x'", "entry 1: `reason` is missing"),
         ("[[expect]]\ncases = 'x'", "unknown key 'cases'"),
@@ -104,8 +142,11 @@ def test_a_bad_file_is_refused_with_the_place_and_the_fix(tmp_path, text, compla
 def test_a_file_written_from_a_run_makes_it_pass_until_the_fault_is_fixed(project):
     arguments = ["run", "--target", "solver.py:wrong_when_upper", *project.few, "--expectations", "e.toml"]
     project.run(*arguments, "--update-expectations")
-    project.run(*arguments, "--strict")
     assert sum(result.known is not None for result in project.records()[0].results) == 3
+    with (project.path / "e.toml").open("a") as file:
+        file.write("# a comment\n")
+    project.run(*arguments, "--strict", "--update-expectations")
+    assert "# a comment" in (project.path / "e.toml").read_text()
 
     with (project.path / "solver.py").open("a") as source:
         source.write("wrong_when_upper = right\n")

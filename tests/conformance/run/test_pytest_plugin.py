@@ -30,6 +30,20 @@ def test_settings_come_from_the_ini_file_and_expectations_become_xfail(project):
     assert "1 xfailed, 1 xpassed" in project.run(*PLUGIN, *FEW, module="pytest")
 
 
+@pytest.mark.parametrize(
+    ("entry", "complaint"),
+    [
+        ("case = 'wishart/*'", "Unexpected pass"),
+        ("case = 'wishrat/*'", "matches no case"),
+        ("case = 'wishart/*'\nlibrary = 'torch'", "torch was not loaded"),
+    ],
+)
+def test_strict_fails_on_an_expectation_that_is_not_needed(project, entry, complaint):
+    (project.path / "e.toml").write_text(f"[[expect]]\nreason = 'why'\n{entry}")
+    arguments = (*PLUGIN, "--chol-target=solver.py:right", "--chol-expectations=e.toml", *FEW)
+    assert complaint in project.run(*arguments, "--chol-strict", module="pytest", expect=1)
+
+
 def test_configured_targets_stay_out_of_a_run_of_single_tests(project):
     (project.path / "test_own.py").write_text("def test_own(): pass")
     (project.path / "pytest.ini").write_text("[pytest]\nchol_targets = solver.py:right")

@@ -1,15 +1,22 @@
 """`matrix`, `bisect` and `environments`, with environments that uv really makes."""
 
 import itertools
+import re
+import shlex
 import sys
+import threading
 import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import chol.cuda
+from chol.errors import UnavailableError
 from chol_conformance.environments.bisection import Boundary, narrow
+from chol_conformance.environments.installer import Installer
 from chol_conformance.environments.libraries import mismatch
 from chol_conformance.environments.pythons import state_of
 from chol_conformance.records import Environment, Library, Status
@@ -51,6 +58,7 @@ def test_matrix_reports_a_regression_and_a_second_run_resumes(project, toy):
 
     next((project.path / "chol-results").glob("*toy-1.4*.json")).write_text("{ damaged")
     old, new = project.run(*arguments, expect=1).splitlines()[:2]
+    assert [path.read_text() for path in project.path.glob("chol-results/*.damaged-*")] == ["{ damaged"]
     assert ("earlier run" in old, "earlier run" in new) == (True, False)
     assert "left out of this report: toy-factor" in project.run("matrix", "--with", "toy==1.3", *toy)
 
@@ -140,7 +148,48 @@ def test_bisect_steps_past_a_broken_release_to_a_regression(project, toy):
 def test_bisect_finds_a_fix_and_says_when_there_is_nothing_to_find(project, toy):
     assert "First changed in toy==1.6" in project.run("bisect", "toy", "1.6", "1.4", *toy)
     assert "do not change" in project.run("bisect", "toy", "1.0", "1.1", *toy, expect=5)
+    assert {record.label for record in project.records()} == {"toy==1.0", "toy==1.1"}
     assert "fewer than two" in project.run("bisect", "toy", "1.1", "1.2", *toy, expect=3)
+
+
+def test_bisect_names_a_post_release_whatever_the_constraints(project, toy, monkeypatch):
+    write_wheel(project.path / "wheelhouse", "toy", "1.3.post1", {"toy.py": WRONG})
+    output = project.run("bisect", "toy", "1.3", "1.4", *toy)
+    assert "First changed in toy==1.3.post1; last unchanged in toy==1.3." in output
+    (command,) = re.findall(r"chol-conformance (replay .*)", output)
+    assert "verdict   fail" in project.run(*shlex.split(command), expect=1)
+
+    (project.path / "constraints.txt").write_text("toy<1.2")
+    monkeypatch.setenv("UV_CONSTRAINT", str(project.path / "constraints.txt"))
+    between = Installer(project.path / "wheelhouse").releases("toy", Version("1.1"), Version("1.4"))
+    assert list(map(str, between)) == ["1.2", "1.3", "1.3.post1"]
+
+
+@pytest.mark.parametrize(("status", "cause"), [(401, "401"), (403, "403"), (404, "offers no wheel")])
+def test_bisect_does_not_take_an_index_that_refuses_for_one_with_no_releases(
+    project, monkeypatch, status, cause
+):
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}/simple")
+        monkeypatch.setenv("UV_CACHE_DIR", str(project.path / "uv-cache"))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        output = project.run("bisect", "toy", "1.0", "1.5", "--target", "toy:factor", *project.few, expect=3)
+        server.shutdown()
+    assert cause in output
+    assert "2 releases" not in output
+
+
+def test_a_download_keeps_another_build_of_the_same_wheel(project, toy):
+    wheel = project.path / "wheelhouse/toy-1.0-py3-none-any.whl"
+    (mine := project.path / wheel.name).write_text("my own build")
+    with pytest.raises(UnavailableError, match="another build"):
+        list(Installer(wheel.parent).download(["toy==1.0"], project.path))
+    assert mine.read_text() == "my own build"
 
 
 @pytest.mark.network

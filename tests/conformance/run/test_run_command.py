@@ -1,3 +1,4 @@
+import html
 import itertools
 import os
 import re
@@ -30,6 +31,11 @@ def test_a_run_leaves_records_reports_and_a_command_that_repeats_it(project):
     assert len(ElementTree.parse(project.path / "chol-results/junit.xml").findall(".//testcase")) == 12
     project.run(*shlex.split(output.partition("Repeat with: chol-conformance")[2]), "-o", "again")
     assert project.records("again") == first
+
+
+def test_the_repeating_command_takes_a_pattern_that_begins_with_a_hyphen(project):
+    output = project.run("run", "--target", "chol", "-k=-2-gram/n3/single/float32/lower")
+    project.run(*shlex.split(output.partition("Repeat with: chol-conformance")[2]), "--list")
 
 
 def test_with_no_target_named_what_cannot_run_is_left_out_with_its_reason(project):
@@ -122,14 +128,19 @@ def test_a_printed_replay_command_keeps_the_interpreter_and_the_time_limit(proje
     project.run(*command[1:], expect=1)
 
 
-def test_the_replay_command_for_a_matrix_file_runs_as_printed(project):
+@pytest.mark.parametrize("subcommand", ["run", "matrix"])
+def test_the_replay_command_for_a_matrix_file_runs_as_printed_in_every_report(project, subcommand):
     (project.path / "my data").mkdir()
     np.savez(project.path / "my data" / "k 1.npz", k=np.eye(2), other=np.eye(3))
     options = ("--target", "solver.py:wrong_when_upper", "--matrix", "my data/k 1.npz", "--key", "k")
-    output = project.run("run", *options, expect=1)
+    output = project.run(subcommand, *options, "--python", sys.executable, "--timeout", "50", expect=1)
     (command,) = re.findall(r"chol-conformance (replay .*)", output)
+    assert shlex.split(command)[-4:] == ["--python", sys.executable, "--timeout", "50"]
     assert "verdict   fail" in project.run(*shlex.split(command), expect=1)
-    assert command in (project.path / "chol-results" / "junit.xml").read_text()
+    project.run("run", "--target", "numpy", *options[2:], "-o", "right")
+    project.run("compare", "right", "chol-results", expect=1)
+    for name in ("junit.xml", "report.md", "report.html", "comparison.md", "comparison.html"):
+        assert command in html.unescape((project.path / "chol-results" / name).read_text())
 
 
 def test_a_matrix_file_runs_alone_and_its_asymmetry_is_reported(project):
