@@ -108,7 +108,8 @@ def execute(args: argparse.Namespace) -> int:
                 columns = [session.columns[each.name] for each in shown if each.name in session.columns]
                 contests = list(tables.contests(columns, workloads))
                 _publish(session, contests, folder)
-            folder.discard_set_aside()
+            if required.isdisjoint(session.left_out):
+                folder.discard_set_aside()
 
     if unavailable := [f"{name}: {reason}" for name, reason in session.left_out.items() if name in required]:
         raise UnavailableError("\n".join(["could not time all that was asked for.", *unavailable]))

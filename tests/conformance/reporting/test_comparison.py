@@ -9,6 +9,7 @@ from chol_conformance.cases.case import Triangle
 from chol_conformance.comparison import Flip, Kind, compare, difference
 from chol_conformance.comparison.speed import chance
 from chol_conformance.records import Behaviour, Library, Record, Status, Timing
+from chol_conformance.reports import ReplayOptions
 from chol_conformance.reports.summary import of_comparison
 
 
@@ -253,3 +254,18 @@ def test_failures_that_the_earlier_run_left_out_make_the_comparison_incomplete(m
     comparison = compare([before, make.record("13.0.2", make.failed, is_complex)])
     assert comparison.exit_code() == 3
     assert "192 could not be compared (of which 192 fail)" in of_comparison(comparison).verdict.text
+
+
+def test_commands_name_the_library_and_the_matrix_file_that_a_failure_needs(make):
+    own = replace(make.right(make.cases[0]), case=replace(make.cases[0], family="file-k.npy"))
+    sides = [
+        make.record(cuda, results=(result,), suite="files")
+        for cuda, result in (("12.6.3", own), ("13.0.2", make.failed(own)))
+    ]
+    options = ReplayOptions(["--timeout", "9"], ["--matrix", "data/k.npy"], "my libs")
+    replay, matrix = of_comparison(compare(sides), options).rows[0].commands
+    assert replay.startswith("CHOL_CUSOLVER='my libs' chol-conformance replay file-k.npy/")
+    assert matrix.startswith(
+        "chol-conformance matrix --cuda 12.6.3 --cuda 13.0.2 --matrix data/k.npy --target"
+    )
+    assert all(command.endswith("--timeout 9") for command in (replay, matrix))
