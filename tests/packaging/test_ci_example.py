@@ -29,9 +29,16 @@ def nox(tmp_path, project, run):
     return call
 
 
-def test_the_conformance_session_judges_the_projects_function(nox):
-    (record,) = records.read_all([nox("-s", "conformance", "--", "-k", "/n3/") / "chol-results"])
+def test_the_conformance_session_judges_the_projects_function_as_it_is_installed(nox):
+    theirs = nox("-s", "conformance", "--", "-k", "/n3/")
+    (record,) = records.read_all([theirs / "chol-results"])
     assert {result.status for result in record.results} == {records.Status.PASS, records.Status.UNSUPPORTED}
+
+    (theirs / "unpackaged.py").touch()
+    with (theirs / "cholesky_target.py").open("a") as target:
+        target.write("import unpackaged\n")
+    with pytest.raises(AssertionError, match="No module named 'unpackaged'"):
+        nox("-R", "-s", "conformance", "--", "-k", "/n3/")
 
 
 def test_the_repair_session_leaves_a_wheel_that_requires_cusolver(nox, workshop):

@@ -41,6 +41,7 @@ def of_run(records: Sequence[Record], replay: Replay = NO_OPTIONS) -> Report:
         ),
         verdict=_run_verdict(records, groups),
         headlines=(
+            *(statement for record in records for statement in _source_trees(record)),
             *(statement for record in records for statement in _own_matrices(record)),
             *(Statement(f"{r.target}: {r.gap}", Tone.WARN) for r in records if r.gap is not None),
         ),
@@ -50,6 +51,14 @@ def of_run(records: Sequence[Record], replay: Replay = NO_OPTIONS) -> Report:
         environments=tables.environments([column]),
         versions=_versions([column]),
     )
+
+
+def _source_trees(record: Record) -> Iterator[Statement]:
+    """A verdict on a package that is not installed says nothing of its build."""
+    for library in record.environment.libraries if record.environment else ():
+        if not library.distribution and (library.path or "").endswith("/__init__.py"):
+            words = f"{record.target} imported {library.path} from a source tree, not an installed build."
+            yield Statement(words, Tone.NOTE)
 
 
 def _own_matrices(record: Record) -> Iterator[Statement]:

@@ -51,3 +51,9 @@ def test_a_reproducer_beside_the_source_tree_calls_the_installed_build(flat_layo
 def test_a_module_that_the_install_lacks_is_not_taken_from_the_source_tree(flat_layout):
     output = flat_layout.run("run", "--target", "mylib.unpackaged:factor", *flat_layout.few, expect=3)
     assert "the installed mylib has no module mylib.unpackaged" in output
+
+
+def test_the_report_says_when_the_source_tree_was_judged(flat_layout, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")
+    output = flat_layout.run("run", "--target", "target.py:factor", *flat_layout.few)
+    assert "imported ./mylib/__init__.py from a source tree" in output
