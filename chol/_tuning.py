@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from chol.atomic import replacing
+from chol.text import printable
 
 FORMAT = 1
 DTYPES = ("float32", "float64", "complex64", "complex128")
@@ -75,7 +76,7 @@ def table_for(gpu: str, cusolver: str) -> tuple[Table, str]:
         pass
     except (OSError, ValueError) as error:
         message = f"ignoring the tuning table {path}: {error}. Run `chol tune` to replace it, or delete it."
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warnings.warn(printable(message), RuntimeWarning, stacklevel=2)
     return read(SHIPPED), "shipped"
 
 
@@ -86,8 +87,12 @@ def read(path: Path) -> Table:
         if document["format"] != FORMAT:
             raise ValueError(f"its format is {document['format']!r}, and this chol reads {FORMAT}")
         table = Table(str(document["gpu"]), str(document["cusolver"]), tuple(map(_point, document["points"])))
-    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
-        raise ValueError("it is not valid JSON") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON at line {error.lineno}, column {error.colno}") from None
+    except UnicodeDecodeError:
+        raise ValueError("it is not valid JSON, since it is not Unicode text") from None
+    except RecursionError:
+        raise ValueError("it is nested far too deeply to be a table") from None
     except (KeyError, TypeError, AttributeError):
         raise ValueError("a field is missing or of the wrong kind") from None
     if missing := [dtype for dtype in DTYPES if all(point.dtype != dtype for point in table.points)]:

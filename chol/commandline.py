@@ -7,7 +7,7 @@ import os
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NoReturn, Protocol
 
 from chol import __version__
 from chol.errors import CholError, ExitCode
@@ -22,11 +22,17 @@ class Subcommand(Protocol):
     def execute(self, args: argparse.Namespace) -> int: ...
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse repeats some arguments as they were typed."""
+        super().error(printable(message))
+
+
 def dispatch(
     program: str, description: str, subcommands: Mapping[str, Subcommand], argv: Sequence[str] | None = None
 ) -> int:
     """Parse `argv`, run the subcommand that it names and return the exit code."""
-    parser = argparse.ArgumentParser(prog=program, description=description)
+    parser = _Parser(prog=program, description=description)
     parser.add_argument("--version", action="version", version=f"{program} {__version__}")
     choices = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
     for name, subcommand in subcommands.items():

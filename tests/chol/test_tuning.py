@@ -42,6 +42,8 @@ def test_a_stored_table_serves_only_its_own_gpu_and_cusolver():
 
 DAMAGE = {
     "not valid JSON": lambda text: text[:-20],
+    "nested far too deeply": lambda text: "[" * 10**5,
+    "JSON at line 2, column 10": lambda text: text.replace('"float32"', "float32").replace(": ", ":"),
     "format is 2": lambda text: text.replace('"format": 1', '"format": 2'),
     "field is missing": lambda text: text.replace('"batch"', '"other"'),
     "wrong kind": lambda text: text.replace("0.5", '"fast"'),
@@ -57,6 +59,13 @@ def test_a_damaged_table_is_ignored_with_a_warning(cause):
     path.write_text(DAMAGE[cause](path.read_text()))
     with pytest.warns(RuntimeWarning, match=f"{cause}.*chol tune"):
         assert tuning.table_for("A GPU", "1.2")[1] == "shipped"
+
+
+def test_a_table_saved_as_utf_16_is_read():
+    own, path = table((2, 1, {"looped": 0.5})), tuning.path_for("A GPU", "1.2")
+    tuning.write(own, path)
+    path.write_text(path.read_text(), encoding="utf-16")
+    assert tuning.table_for("A GPU", "1.2") == (own, str(path))
 
 
 def test_the_shipped_table_measures_every_method_and_no_other():
