@@ -11,6 +11,7 @@ from chol._kernels.sources import source
 
 DTYPES = [np.dtype(code) for code in "fdFD"]
 SHARED_BYTES = {"sm_75": 64 * 1024, "sm_80": 163 * 1024, "sm_120": 99 * 1024}
+MOST_SPILLED = 64  # bytes a thread: a few addresses, and no real part of the matrix
 
 
 @pytest.fixture(scope="module")
@@ -68,10 +69,24 @@ def test_every_kernel_compiles_to_ieee_arithmetic_that_fits_the_card(compile_for
         assert max(map(int, re.findall(r"(\d+) bytes smem", log)), default=0) + dynamic <= SHARED_BYTES[card]
 
 
+def usage(compile_for, dtype, constants):
+    """What ptxas reports for a thread of the fused kernel on Hopper: registers, and bytes of local memory."""
+    _, log = compile_for("sm_90", source("factor.cu", dtype, **constants))
+    return int(re.search(r"Used (\d+) registers", log)[1]), int(re.search(r"(\d+) bytes stack frame", log)[1])
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-def test_every_order_up_to_128_has_a_mapping_that_fits_in_registers(dtype):
-    assert largest(dtype) >= 128
-    for n in range(1, largest(dtype) + 1):
-        mapping = fused_mapping(n, dtype)
-        assert mapping.threads % 32 == 0
-        assert mapping.registers <= 1.15 * min(255, 65536 // mapping.threads), n
+def test_the_fullest_mappings_keep_the_matrix_in_registers(compile_for, dtype):
+    mappings = [fused_mapping(n, dtype) for n in range(1, largest(dtype) + 1)]
+    assert len(mappings) >= 128
+    assert all(mapping.threads % 32 == 0 for mapping in mappings)
+    last_of_each = {(mapping.p, mapping.q): mapping for mapping in mappings}
+    for mapping in list(last_of_each.values())[-3:]:
+        registers, local_bytes = usage(compile_for, dtype, mapping.constants())
+        assert local_bytes <= MOST_SPILLED, mapping
+        assert mapping.registers == pytest.approx(registers, rel=0.2), mapping
+
+
+def test_a_mapping_with_too_few_registers_is_seen_to_spill(compile_for):
+    dtype = np.dtype("float32")
+    assert usage(compile_for, dtype, fused_mapping(64, dtype).constants() | {"BLOCKS": 8})[1] > MOST_SPILLED
