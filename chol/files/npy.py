@@ -17,6 +17,7 @@ from chol.errors import InputError
 from chol.files.options import ReadOptions
 
 _LONGEST_HEADER = 1 << 14
+_CHUNK = 1 << 16  # entries read at a time, so that the file is never held beside the array
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,53 +40,42 @@ def read_array(file: IO[bytes], options: ReadOptions) -> NDArray[Any]:
         raise InputError(f"the array is empty: its shape is {header.shape}. Check the step that wrote it.")
     count = math.prod(header.shape)
     options.require_room(count * dtype.itemsize, f"a {dtype} array of shape {header.shape}")
-    size = count * header.dtype.itemsize
-    data = file.read(size)
-    if len(data) < size:
-        raise InputError(f"it is cut short: {len(data)} of {size} bytes of data. Copy or save it again.")
+    array, each = np.empty(count, dtype), header.dtype.itemsize
+    for start in range(0, count, _CHUNK):
+        part = array[start : start + _CHUNK]
+        if len(data := file.read(part.size * each)) < part.size * each:
+            found, size = start * each + len(data), count * each
+            raise InputError(f"it is cut short: {found} of {size} bytes of data. Copy or save it again.")
+        part[:] = np.frombuffer(data, header.dtype)
     if file.read(1):
         raise InputError("more data follows the array. Save one array to a file, or several to an .npz file.")
-    array = np.frombuffer(data, header.dtype).reshape(
-        header.shape, order="F" if header.fortran_order else "C"
-    )
-    return array.astype(dtype)
+    return array.reshape(header.shape, order="F" if header.fortran_order else "C")
 
 
 def read_archive(file: IO[bytes], options: ReadOptions, note: Callable[[str], object]) -> NDArray[Any]:
     try:
         with zipfile.ZipFile(file) as archive:
-            key = _choose(archive, options.key, note)
+            key = _choose(archive, options, note)
             with archive.open(f"{key}.npy") as member:
                 return read_array(member, options)
     except RuntimeError as error:  # a password, or a compression that zipfile lacks
         raise InputError(f"the archive cannot be opened ({error}). Save it with numpy.savez.") from None
 
 
-def _choose(archive: zipfile.ZipFile, key: str | None, note: Callable[[str], object]) -> str:
+def _choose(archive: zipfile.ZipFile, options: ReadOptions, note: Callable[[str], object]) -> str:
     keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     if not keys:
         raise InputError(
             "it is a zip archive with no NumPy arrays. Save a spreadsheet as CSV, a tensor with numpy.save."
         )
-    if key in keys:
-        return str(key)
-    if key is not None:
-        raise InputError(f"it has no array {key!r}. Give --key one of: {', '.join(keys)}.")
-    if {"format", "shape", "data"} <= set(keys):
+    if options.key is None and {"format", "shape", "data"} <= set(keys):
         raise InputError("it is a SciPy sparse matrix. Save it with scipy.io.mmwrite, or as a dense array.")
-    if len(keys) == 1:
-        return keys[0]
-    square = []
-    for candidate in keys:
-        with archive.open(f"{candidate}.npy") as member:
-            if _read_header(member).is_square:
-                square.append(candidate)
-    if len(square) != 1:
-        raise InputError(
-            f"it holds {len(square)} square arrays among {', '.join(keys)}. Choose one with --key NAME."
-        )
-    note(f"took {square[0]!r}, the only square array of {len(keys)}")
-    return square[0]
+
+    def is_square(key: str) -> bool:
+        with archive.open(f"{key}.npy") as member:
+            return _read_header(member).is_square
+
+    return options.choose(keys, is_square, note)
 
 
 def _read_header(file: IO[bytes]) -> _Header:

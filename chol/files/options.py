@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,14 +19,14 @@ class ReadOptions:
     """`None` means: take it from the file, and refuse a file that leaves it open."""
 
     memory_limit: int = _DEFAULT_LIMIT  # bytes
-    key: str | None = None  # which array of an .npz file
+    key: str | None = None  # which array of an .npz or Octave file
     decimal: Literal["point", "comma"] | None = None
     labels: Literal["none", "rows", "columns", "both"] | None = None
 
     @staticmethod
     def add_arguments(parser: argparse.ArgumentParser) -> None:
         group = parser.add_argument_group("reading matrix files")
-        group.add_argument("--key", metavar="NAME", help="the array to take from an .npz file")
+        group.add_argument("--key", metavar="NAME", help="the array to take from an .npz or Octave file")
         group.add_argument(
             "--decimal", choices=("point", "comma"), help="the decimal mark, where a table leaves it open"
         )
@@ -45,6 +46,20 @@ class ReadOptions:
     @classmethod
     def from_arguments(cls, args: argparse.Namespace) -> ReadOptions:
         return cls(memory_limit=args.memory_limit, key=args.key, decimal=args.decimal, labels=args.labels)
+
+    def choose(self, keys: list[str], is_square: Callable[[str], bool], note: Callable[[str], object]) -> str:
+        """Which to read, of the arrays in a file."""
+        if self.key is not None and self.key not in keys:
+            raise InputError(f"it has no array {self.key!r}. Give --key one of: {', '.join(keys)}.")
+        if self.key is not None or len(keys) == 1:
+            return keys[0] if self.key is None else self.key
+        square = list(filter(is_square, keys))
+        if len(square) != 1:
+            raise InputError(
+                f"it holds {len(square)} square arrays among {', '.join(keys)}. Choose one with --key NAME."
+            )
+        note(f"took {square[0]!r}, the only square array of {len(keys)}")
+        return square[0]
 
     def require_room(self, size: int, what: str) -> None:
         """Refuse `what`, before it is allocated, if its `size` in bytes is over the limit."""

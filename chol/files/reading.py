@@ -17,10 +17,11 @@ from typing import IO, Any, cast
 from numpy.typing import NDArray
 
 from chol.errors import InputError
-from chol.files import matrix_market, npy, table
+from chol.files import matrix_market, npy, octave, table
+from chol.files.cells import numbered_lines
 from chol.files.options import ReadOptions
 
-# Python's strings and lists take about this many bytes for each byte of a table.
+# Decoding takes up to this many bytes for each byte of text.
 _TEXT_OVERHEAD = 8
 _CHUNK = 1 << 20
 _MARKED_ENCODINGS = {
@@ -62,22 +63,31 @@ def _read(file: IO[bytes], options: ReadOptions, note: Callable[[str], object]) 
     start = _start(file)
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return npy.read_archive(file, options, note)
-    if options.key is not None:
-        raise InputError("--key chooses an array of an .npz file, and this is not one. Leave it out.")
     if start.startswith(b"\x93NUMPY"):
+        _refuse_key(options)
         return npy.read_array(file, options)
     if re.match(rb"\x80[\x02-\x05]", start):
         raise InputError("it is a pickle, which could run code when loaded. Save the matrix with numpy.save.")
-    lines = re.split(r"\r\n|\r|\n", _decode(_read_all(file, options, _TEXT_OVERHEAD)))
-    first = next((line.strip() for line in lines if line.strip()), None)
-    if first is None:
+    text = _decode(_read_all(file, options, _TEXT_OVERHEAD)).replace("\r\n", "\n").replace("\r", "\n")
+    if not text or text.isspace():
         raise InputError("it is empty. Check the step that wrote it.")
-    if re.match(r"%+\s*matrixmarket", first, re.IGNORECASE):
+    if octave.recognises(text):
+        return octave.parse(text, options, note)
+    _refuse_key(options)
+    lines = numbered_lines(text)
+    if re.match(r"\s*%+\s*matrixmarket", text, re.IGNORECASE) or "%%MatrixMarket matrix" in text:
         return matrix_market.parse(lines, options)
     if re.search(r"\.mtx(\.gz)?$", str(getattr(file, "name", "")), re.IGNORECASE):
         # Three entries of a coordinate file would pass for a 3 x 3 table.
         raise InputError(f"line 1 must be a Matrix Market banner, such as '{matrix_market.EXAMPLE_BANNER}'.")
     return table.parse(lines, options, note)
+
+
+def _refuse_key(options: ReadOptions) -> None:
+    if options.key is not None:
+        raise InputError(
+            "--key chooses an array of an .npz or Octave file, and this is not one. Leave it out."
+        )
 
 
 def _start(file: IO[bytes]) -> bytes:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import pickle
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -49,7 +50,31 @@ def zipped(name, content):
     return file.getvalue()
 
 
+def octave(kind, body, name="A", nnz=None):
+    count = f"# nnz: {nnz}\n" if nnz else ""
+    return f"# name: {name}\n# type: {kind}\n{count}# rows: 2\n# columns: 2\n{body}\n\n\n"
+
+
 TABLES = {
+    "lower triangle": "4.5\n-1.25 1250.5",
+    "lower triangle, in a sheet": "Run 7\n;a;b\na;4,5;\nb;-1,25;1250,5\nn;40",
+    "lower triangle, after its size": "2\n4.5\n-1.25 1250.5",
+    "lower triangle, from pandas": ",3,7\n3,4.5,\n7,-1.25,1250.5",
+    "upper triangle": ",a,b\na,4.5,-1.25\nb,,1250.5",
+    "a footer that makes a step": "a,4.5,-1.25\nb,-1.25,1250.5\nn,40,days",
+    "size, then entries": "2\n4.5\n-1.25\n-1.25\n1250.5",
+    "sizes, then entries on a line": "2 2\n4.5 -1.25 -1.25 1250.5",
+    "percentages": ",a,b\r\na,450%,-125.0%\r\nb,-125%,125050%\r\n",
+    "percentages in French": "450 %;-125,0\xa0%\n-125 %;125 050 %",
+    "percentages as labels": "Level 95%\n,5%,95%\n5%,4.5,-1.25\n95%,-1.25,1250.5",
+    "pandas, any whole labels": ",7,3\n7,4.5,-1.25\n3,-1.25,1250.5",
+    "pandas, any whole labels, no index": "7,3\n4.5,-1.25\n-1.25,1250.5",
+    "pandas, any whole labels, no header": "7,4.5,-1.25\n3,-1.25,1250.5",
+    "pandas, any whole labels, printed": "      7        3\n7  4.50    -1.25\n3 -1.25  1250.50",
+    "Octave": "# Created by Octave\n" + octave("matrix", " 4.5 -1.25\n -1.25 1250.5"),
+    "Octave, sparse": octave("sparse matrix", "1 1 4.5\n2 1 -1.25\n1 2 -1.25\n2 2 1250.5", nnz=4),
+    "Octave, among others": "# name: n\n# type: scalar\n7\n\n" + octave("matrix", "4.5 -1.25\n-1.25 1250.5"),
+    "comments like Octave's": "# name: K\n# type: covariance matrix\n4.5 -1.25\n-1.25 1250.5",
     "a common factor": "A =\n\n   1.0e+03 *\n\n    0.0045   -0.00125\n   -0.00125    1.2505\n",
     "a label that looks missing": ",NA,EU\nNA,4.5,-1.25\nEU,-1.25,1250.5\n",
     "plain": "4.5,-1.25\n-1.25,1250.5",
@@ -101,6 +126,18 @@ def test_text_is_read_as_people_save_it(read, content):
     ("content", "options", "expected"),
     [
         ("7", {}, [[7]]),
+        ("4,0\n2,5", {}, [[4, 0], [2, 5]]),
+        ("4\n1+2j 5", {}, [[4, 1 - 2j], [1 + 2j, 5]]),
+        ("4\t2\t1\n\t5\t3\n\t\t6", {}, [[4, 2, 1], [2, 5, 3], [1, 3, 6]]),
+        (",0.5,1,2\n0.5,4,0,0\n1,0,5,0\n2,0,0,6", {}, np.diag([4, 5, 6])),
+        (",c,a,b\na,0,4,0\nb,0,0,5\nc,6,0,0", {}, np.diag([4, 5, 6])),
+        ("7%,0.7%\n0.7%,29%", {}, [[0.07, 0.007], [0.007, 0.29]]),
+        (octave("diagonal matrix", "4\n9"), {}, np.diag([4, 9])),
+        (octave("complex matrix", " (4,0) (1,-2)\n (1,2) (5,0)"), {}, [[4, 1 - 2j], [1 + 2j, 5]]),
+        (octave("sparse complex matrix", "2 1 (1,2)", nnz=1), {}, [[0, 0], [1 + 2j, 0]]),
+        ("# name: A\n# type: int32 matrix\n# ndims: 2\n 2 2\n  4\n  2\n  0\n  5\n", {}, [[4, 0], [2, 5]]),
+        (octave("matrix", "1 0\n0 1") + octave("matrix", "2 0\n0 3", "B"), {"key": "B"}, np.diag([2, 3])),
+        (saved(scipy.io.mmwrite, np.uint64([[4, 2], [2, 5]])), {}, [[4, 2], [2, 5]]),
         (",1,2,3\n1,4,0,0\n2,0,5,0\n3,0,0,6", {}, np.diag([4, 5, 6])),
         (",0\n0,7", {}, [[7]]),
         (",a\na,7", {}, [[7]]),
@@ -131,7 +168,30 @@ REFUSALS = [
     ("4,2\n2,x", "line 2, column 2: 'x' is not a number"),
     ("1,2,3\n4,5\n7,8,9", "ragged: line 2 has 2 cells, but line 1 has 3"),
     ("1,2\n4,5,6\n7,8,9\n1,2,3", "ragged: line 1"),
-    ("4\n2 5\n1 2 6", "ragged"),
+    ("4\n2 5\n1 2", "ragged"),
+    ("4,2\n2", "ragged"),
+    (",a,b\na,4,\nb,2,5\nc,0,2", "line 2 has too few entries for 'a'"),
+    (",a,b\na,n/a,\nb,2,5\nn,3", "line 2, column 2: 'n/a' is not a number"),
+    ("1 2 3\n2 6\n3 6 19", "ragged: line 2"),
+    ("4\n2 5\n1", "ragged"),
+    (",0,1\n0.5,2\n1,2,5", "ragged: line 2"),
+    ("4,2,1\n2,5,\n1,,", "ragged"),
+    ("4,,\n2,5,\n,2,6", "ragged"),
+    ("4\n2 x\n1 2 6", "line 2, column 2: 'x' is not a number"),
+    (",a,b,c\na,,,\nb,1,,\nc,2,3,", "line 1 names other columns than the 2 rows"),
+    ("a,b,c\n4,,\n2,5,", "line 1 names other columns than the 2 rows"),
+    (",b,a\na,4,\nb,2,5", "line 1 names other columns"),
+    ("2\n4\n0\n2\n5", "by rows or by columns"),
+    ("3\n4\n2\n0\n5\n2\n10", "not square"),
+    (",2,1,5\n2,4,2,0\n1,2,5,2\n5,0,2,9", "line 1, column 1 is empty.*--labels both"),
+    ("row,col,value\n1,1,4\n2,2,9\n3,3,16", "line 1 heads a list of rows, columns and values"),
+    ("Title\n" + MARKET + "2 2 2\n1 1 4\n2 2 5", "line 1 is not a matrix's banner"),
+    (octave("sparse matrix", "1 1 4", nnz=2), "calls for 2 entries, but 1 follow"),
+    (octave("sparse matrix", "1 1 4\n3 3 5", nnz=2), "line 7: row and column must be whole"),
+    (octave("matrix", " 1 0 0\n 0 1 0\n 0 0 1"), "'A' should be 2 x 2"),
+    (octave("matrix", " 1 0\n 0 1") * 2, "several arrays under one name"),
+    (octave("matrix", " 1 0\n 0 1") + octave("matrix", " 2 0\n 0 2", "B"), "among A, B. Choose one"),
+    ("# name: A\n# type: matrix\n# ndims: 3\n 2 2 1\n 1\n 0\n 0\n 1", "not a two-dimensional array"),
     ("1,2\n3,4\n5,6", "not square: lines 1 to 3 hold 3 x 2"),
     ("1,2,3\n2,5,6", "not square"),
     ("a,1,2\nb,3,4\nc,5,6", "not square"),
@@ -191,6 +251,34 @@ def test_the_memory_limit_is_adjustable_and_stops_a_file_that_unpacks_past_it(re
         read(eye, memory_limit=127)
     with pytest.raises(InputError, match="memory limit of 1 MiB"):
         read(gzip.compress(b"0," * 2**22), memory_limit=2**20)
+
+
+SHORT_NUMBERS = {
+    "square": lambda: ("7," * 399 + "7\n") * 400,
+    "labelled": lambda: "".join(f"{i}," + "7," * 399 + "7\n" for i in range(400)),
+    "triangle": lambda: "".join("7," * i + "7\n" for i in range(400)),
+    "one column": lambda: "80\n" + "7\n" * 80**2,
+    "Matrix Market": lambda: "%%MatrixMarket matrix array real general\n120 120\n" + "7\n" * 120**2,
+    "npy": lambda: saved(np.save, np.full((600, 600), 7.0)),
+}
+
+
+@pytest.mark.parametrize("kind", SHORT_NUMBERS)
+def test_reading_stays_within_the_memory_limit(tmp_path, kind):
+    content = SHORT_NUMBERS[kind]()
+    (path := tmp_path / "m").write_bytes(content.encode() if isinstance(content, str) else content)
+    for limit in (int(2**20 * 1.25**step) for step in range(3, 12)):
+        tracemalloc.start()
+        try:
+            matrix = read_matrix(path, ReadOptions(memory_limit=limit))
+            break
+        except InputError as error:
+            assert "--memory-limit" in str(error)  # noqa: PT017
+        finally:
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            assert peak < limit + 2**20 * (kind == "npy")  # its limit is for the array, read in pieces
+    assert (matrix == 7).all()
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", ">f8", "<c8", ">c16"])
