@@ -56,6 +56,8 @@ def _find_square(rows: list[Row], options: ReadOptions) -> tuple[list[Row], list
     top, side = body[0].cells, [row.first for row in body[1:]]
     if (top == side or (labelled and counts(top))) and len(top) == body[-1].width - 1:
         body[0] = Row.of(body[0].line, ["", *top])  # column numbers with no corner cell
+    if labelled:
+        _require_no_short_row(above, {row.first for row in body})
     _require_rectangle(body)
 
     if options.labels is None:
@@ -82,13 +84,6 @@ def _require_matrix(
             f"{body[0].place(0)} is a lone number among text. If it is the matrix, remove the text; "
             "if not, separate the entries with commas, semicolons, tabs or spaces."
         )
-    for top in (row for row in above if not set(names).isdisjoint(row.cells[1:])):
-        for row in above:
-            if row.line > top.line and row.is_numeric and row.is_labelled and row.first in top.cells[1:]:
-                raise InputError(
-                    f"line {row.line} has too few entries for {quoted(row.first)}, which line {top.line} "
-                    "names as a column. Check that no column is missing."
-                )
     if len(matrix) == 3 and _COORDINATES.fullmatch("\n".join(heading[-3:])) and not _is_symmetric(matrix):
         raise InputError(
             f"line {above[-1].line} heads a list of rows, columns and values. Save it as Matrix Market, or "
@@ -180,6 +175,18 @@ def _is_mirrored(rows: list[Row], *, labelled: bool) -> bool:
 def _is_symmetric(matrix: NDArray[Any]) -> bool:
     a = np.abs(matrix)
     return bool(np.allclose(a, a.T, rtol=1e-2, atol=1e-4 * np.nan_to_num(a).max()))
+
+
+def _require_no_short_row(above: list[Row], names: set[str]) -> None:
+    """A first row that lacks entries could pass for a title."""
+    for top in (row for row in above if not names.isdisjoint(row.cells[1:])):
+        for row in above:
+            is_short = row.is_labelled and (row.is_numeric or row.width == 1)
+            if row.line > top.line and is_short and row.first in top.cells[1:]:
+                raise InputError(
+                    f"line {row.line} has too few entries for {quoted(row.first)}, which line {top.line} "
+                    "names as a column. Fill them in, and check that no column is missing."
+                )
 
 
 def _require_rectangle(body: list[Row]) -> None:

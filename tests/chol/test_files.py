@@ -170,6 +170,7 @@ REFUSALS = [
     ("1,2\n4,5,6\n7,8,9\n1,2,3", "ragged: line 1"),
     ("4\n2 5\n1 2", "ragged"),
     ("4,2\n2", "ragged"),
+    (",a,b,c\na,,,\nb,2,5,\nc,0,2,9", "line 2 has too few entries for 'a'"),
     (",a,b\na,4,\nb,2,5\nc,0,2", "line 2 has too few entries for 'a'"),
     (",a,b\na,n/a,\nb,2,5\nn,3", "line 2, column 2: 'n/a' is not a number"),
     ("1 2 3\n2 6\n3 6 19", "ragged: line 2"),
