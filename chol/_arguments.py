@@ -2,16 +2,39 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
+from chol import _native
 from chol._plan import METHODS
 from chol.errors import InputError, InputTypeError
 
 _COMPUTED_AS = {code: np.dtype(code) for code in "fdFD"} | dict.fromkeys(
     np.typecodes["AllInteger"] + "?", np.dtype(np.float64)
 )
+
+
+def check_matrices(array: Any, name: str, upper: object) -> np.dtype[Any]:
+    """The type that these square matrices are computed in."""
+    dtype = computed_dtype(array, name)
+    shape = array.shape
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        raise InputError(
+            f"`{name}` has shape {shape}. Pass a square matrix, or a batch of them with shape (..., n, n)."
+        )
+    if upper is not False:
+        check_upper(upper)
+    return dtype
+
+
+def check_system(factor: Any, dtype: np.dtype[Any], b: Any) -> np.dtype[Any]:
+    """The type that the solution is computed in, given the factor's."""
+    if b.dtype is not dtype:
+        dtype = np.promote_types(dtype, computed_dtype(b, "b"))
+    _check_right_hand_sides(factor.shape, b.shape)
+    return dtype
 
 
 def computed_dtype(array: Any, name: str) -> np.dtype[Any]:
@@ -29,14 +52,6 @@ def unsupported_dtype(name: str, dtype: object) -> InputTypeError:
     )
 
 
-def check_square(array: Any, name: str) -> None:
-    shape = array.shape
-    if len(shape) < 2 or shape[-1] != shape[-2]:
-        raise InputError(
-            f"`{name}` has shape {shape}. Pass a square matrix, or a batch of them with shape (..., n, n)."
-        )
-
-
 def check_upper(upper: object) -> None:
     # Any non-empty string is true, so LAPACK's habit of passing "L" would choose the upper triangle.
     try:
@@ -50,6 +65,8 @@ def check_upper(upper: object) -> None:
 
 def check_method(method: object, device: str) -> None:
     if not isinstance(method, str) or (method != "auto" and method not in METHODS[device]):
+        if device == "cpu" and isinstance(method, str) and method == "simd":
+            raise _native.MissingExtensionError(f"there is no method 'simd': {_native.WHY_MISSING}")
         choices = ", ".join(map(repr, ("auto", *METHODS[device])))
         raise InputError(f"there is no method {method!r} for {device} arrays. Choose one of {choices}.")
 
@@ -68,16 +85,17 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         )
 
 
-def check_right_hand_sides(factor: Any, b: Any) -> None:
-    n = factor.shape[-1]
-    if b.ndim == 0 or b.shape[-min(b.ndim, 2)] != n:
+@functools.lru_cache(maxsize=1024)
+def _check_right_hand_sides(factor: tuple[int, ...], b: tuple[int, ...]) -> None:
+    n = factor[-1]
+    if not b or b[-min(len(b), 2)] != n:
         raise InputError(
-            f"`b` has shape {b.shape}, but the factor is {n} x {n}. Pass one vector of shape ({n},) or "
+            f"`b` has shape {b}, but the factor is {n} x {n}. Pass one vector of shape ({n},) or "
             f"matrices of shape (..., {n}, k); for a batch of vectors, pass b[..., None]."
         )
-    if any(f != r and 1 not in (f, r) for f, r in zip(factor.shape[-3::-1], b.shape[-3::-1], strict=False)):
+    if any(f != r and 1 not in (f, r) for f, r in zip(factor[-3::-1], b[-3::-1], strict=False)):
         raise InputError(
-            f"the batch shapes of `factor`, {factor.shape[:-2]}, and `b`, {b.shape[:-2]}, do not broadcast. "
+            f"the batch shapes of `factor`, {factor[:-2]}, and `b`, {b[:-2]}, do not broadcast. "
             "Give each axis the same length in both, or length 1 in one."
         )
 

@@ -6,8 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 
+from chol import _native
+
+_CPU = ("lapack", "vectorized") if _native.WHY_MISSING else ("lapack", "vectorized", "simd")
+
 METHODS: Mapping[str, tuple[str, ...]] = MappingProxyType(
-    {"cpu": ("lapack", "vectorized"), "cuda": ("fused", "blocked", "batched", "looped", "streams")}
+    {"cpu": _CPU, "cuda": ("fused", "blocked", "batched", "looped", "streams")}
 )
 
 

@@ -1,4 +1,7 @@
-"""The public functions. They check arguments and own the failure policy; the back ends compute."""
+"""The public functions. They check arguments and own the failure policy; the back ends compute.
+
+A plain NumPy array needs no bridge, and crossing one would take longer than factoring a small matrix.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,10 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chol import _arguments as arguments
+from chol import _cpu
 from chol._bridges import Bridge, bridge_for
 from chol._bridges.pytorch import uncompiled
 from chol._plan import Plan
@@ -23,13 +28,14 @@ def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "aut
     Raises:
         NotPositiveDefiniteError: Naming the first matrix that failed, and its pivot.
     """
+    if type(a) is np.ndarray and out is None:
+        factor, info = _factor_ndarray(a, upper, method)
+        _raise_on_failure(info)
+        return factor
     with bridge_for(a, "a", out, "out") as bridge:
         bridge.check_can_wait()
         factor, info = _factor(bridge, a, upper, out, method)
-        pivots = bridge.to_host(info)
-        if count := int(np.count_nonzero(pivots)):
-            index = np.unravel_index(np.argmax(pivots != 0), pivots.shape)
-            raise NotPositiveDefiniteError(tuple(map(int, index)), int(pivots[index]), count)
+        _raise_on_failure(bridge.to_host(info))
         return bridge.give(factor) if out is None else out
 
 
@@ -49,6 +55,8 @@ def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "
         1-based position k of the first pivot that is not finite and positive. Then the leading (k-1) x (k-1)
         block is the true factor and the rest of the triangle is NaN.
     """
+    if type(a) is np.ndarray and out is None:
+        return _factor_ndarray(a, upper, method)
     with bridge_for(a, "a", out, "out") as bridge:
         factor, info = _factor(bridge, a, upper, out, method)
         return bridge.give(factor) if out is None else out, bridge.give(info)
@@ -64,13 +72,15 @@ def solve(factor: Any, b: Any, *, upper: bool = False) -> Any:
         b: One vector of shape `(n,)`, or shape `(..., n, k)` with a batch that broadcasts with the factor's.
         upper: Whether `factor` is `U` rather than `L`.
     """
+    if type(factor) is np.ndarray and type(b) is np.ndarray:
+        dtype = arguments.check_system(factor, arguments.check_matrices(factor, "factor", upper), b)
+        return _cpu.solve(factor, b, dtype, upper=upper)
     if b is None:
         raise InputTypeError("`b` is None. Pass the right-hand sides.")
     with bridge_for(factor, "factor", b, "b") as bridge:
         factor, dtype = _matrices(bridge, factor, "factor", upper)
         b = bridge.take(b, "b")
-        dtype = np.promote_types(dtype, arguments.computed_dtype(b, "b"))
-        arguments.check_right_hand_sides(factor, b)
+        dtype = arguments.check_system(factor, dtype, b)
         if b.ndim == 1:
             return bridge.give(bridge.backend.solve(factor, b[:, None], dtype, upper=upper)[..., 0])
         return bridge.give(bridge.backend.solve(factor, b, dtype, upper=upper))
@@ -79,6 +89,8 @@ def solve(factor: Any, b: Any, *, upper: bool = False) -> Any:
 @uncompiled
 def inverse(factor: Any, *, upper: bool = False) -> Any:
     """The whole inverse of `a`, exactly Hermitian, given its Cholesky factor as for `solve`."""
+    if type(factor) is np.ndarray:
+        return _cpu.inverse(factor, arguments.check_matrices(factor, "factor", upper), upper=upper)
     with bridge_for(factor, "factor") as bridge:
         factor, dtype = _matrices(bridge, factor, "factor", upper)
         return bridge.give(bridge.backend.inverse(factor, dtype, upper=upper))
@@ -94,10 +106,21 @@ def plan(a: Any, *, upper: bool = False) -> Plan:
 
 def _matrices(bridge: Bridge, array: Any, name: str, upper: bool) -> tuple[Any, np.dtype[Any]]:
     array = bridge.take(array, name)
-    dtype = arguments.computed_dtype(array, name)
-    arguments.check_square(array, name)
-    arguments.check_upper(upper)
-    return array, dtype
+    return array, arguments.check_matrices(array, name, upper)
+
+
+def _raise_on_failure(info: NDArray[Any]) -> None:
+    if info.ndim == 0 and not info:  # faster than counting
+        return
+    if count := int(np.count_nonzero(info)):
+        index = np.unravel_index(np.argmax(info != 0), info.shape)
+        raise NotPositiveDefiniteError(tuple(map(int, index)), int(info[index]), count)
+
+
+def _factor_ndarray(a: NDArray[Any], upper: bool, method: str) -> tuple[Any, Any]:
+    dtype = arguments.check_matrices(a, "a", upper)
+    arguments.check_method(method, "cpu")
+    return _cpu.factor(a, dtype, upper=upper, method=method)
 
 
 def _factor(bridge: Bridge, a: Any, upper: bool, out: Any, method: str) -> tuple[Any, Any]:

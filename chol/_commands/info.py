@@ -12,7 +12,8 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from chol import __version__, cuda
+from chol import __version__, _native, cuda
+from chol._cpu import engines
 from chol.cuda import pins
 from chol.errors import ExitCode, UnavailableError
 from chol.text import printable
@@ -35,6 +36,8 @@ class _Report:
     platform: str
     packages: dict[str, str]
     blas: tuple[_Blas, ...]
+    instruction_set: str | None
+    why_no_extension: str | None
     devices: tuple[cuda.Device, ...]
     cuda_release: str | None
     libraries: tuple[cuda.LoadedLibrary, ...]
@@ -77,6 +80,8 @@ def _gather() -> _Report:
             for pool in threadpoolctl.threadpool_info()
             if pool["user_api"] == "blas"
         ),
+        instruction_set=engines.instruction_set(),
+        why_no_extension=_native.WHY_MISSING,
         devices=cuda.devices(),
         cuda_release=libraries.release if libraries else None,
         libraries=libraries.loaded[::-1] if libraries else (),
@@ -92,10 +97,16 @@ def _versions(names: list[str]) -> Iterator[tuple[str, str]]:
             yield name, importlib.metadata.version(name)
 
 
+def _extension(report: _Report) -> str:
+    if report.why_no_extension:
+        return f"missing, so there is no method 'simd' and the CPU is slower: {report.why_no_extension}"
+    return f"loaded; method 'simd' runs its {report.instruction_set} kernels"
+
+
 def _lines(report: _Report) -> Iterator[str]:
     yield f"chol {report.chol} on {report.platform}, Python {report.python}"
     yield ", ".join(f"{name} {version}" for name, version in report.packages.items())
-    yield from ("", "BLAS")
+    yield from ("", "C++ extension", f"  {_extension(report)}", "", "BLAS")
     for blas in report.blas:
         threads = f"{blas.threads} thread{'s' * (blas.threads != 1)}"
         yield f"  {blas.name} {blas.version or '(version unknown)'}, {threads}: {blas.path}"

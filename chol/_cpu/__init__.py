@@ -1,133 +1,153 @@
-"""The CPU path: chooses a method, and holds what it returns to the contract.
+"""The CPU path: decides how a shape is computed, once, and hands the arrays to the extension or to Python.
 
-The methods know only flat stacks and lower triangles. An upper triangle is the lower one of the transpose:
-if `A = U^H U`, then `A^T = L L^H` with `L = U^T`. Bad input shows in `info` and as NaN, never as a warning.
+A small call takes two microseconds, so whatever depends only on shapes and dtypes is cached.
 """
 
 from __future__ import annotations
 
 import functools
 import math
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chol._cpu import lapack, vectorized
+from chol import _native
+from chol._cpu import engines, interpreted, tuning
 from chol._plan import Plan
 
+if not _native.WHY_MISSING:
+    from chol._native import extension
+
 Array = NDArray[Any]
+Shape = tuple[int, ...]
 
-_METHODS = {"lapack": lapack, "vectorized": vectorized}
-
-# By dtype: the largest n at which `vectorized` beats one LAPACK call per matrix.
-_LARGEST_VECTORIZED = {"f": 28, "d": 20, "F": 20, "D": 14}
+_INFO = np.dtype(np.int32)
 
 
 @functools.lru_cache(maxsize=256)
 def choose(count: int, n: int, dtype: np.dtype[Any]) -> Plan:
     """The faster method for `count` matrices of order `n`, and why."""
-    largest = _LARGEST_VECTORIZED[dtype.char]
-    if n > largest:
-        return Plan(
-            "cpu", "lapack", f"above n = {largest}, LAPACK's arithmetic outweighs the cost of calling it"
-        )
-    if count < 16 * n:
-        return Plan("cpu", "lapack", f"a batch of {count} is too short to vectorize across at n = {n}")
-    return Plan(
-        "cpu", "vectorized", f"{count} matrices of n <= {largest} are faster side by side than one at a time"
-    )
+    method, largest = tuning.batch_method("factor", count, dtype)
+    matrices = "one matrix" if count == 1 else f"{count} matrices"
+    if n <= largest:
+        return Plan("cpu", method, f"for {matrices} it is faster than LAPACK up to n = {largest}", "shipped")
+    limit = f"only up to n = {largest}" if largest else "at no size"
+    return Plan("cpu", "lapack", f"for {matrices}, {method} is faster {limit}", "shipped")
 
 
-@np.errstate(all="ignore")
 def factor(
-    a: Array, dtype: np.dtype[Any], *, upper: bool, method: str, out: Array | None = None
+    a: Array, dtype: np.dtype[Any], *, upper: bool, method: str = "auto", out: Array | None = None
 ) -> tuple[Array, Array]:
-    """The factors of `a` and their `info`. All of `a` is read before `out` is written."""
-    if out is not None:
-        out[...], info = factor(a, dtype, upper=upper, method=method)
+    """The factors of `a` and their `info`. `out` may overlap `a` in any way."""
+    shape = a.shape
+    method, engine, threads, batch = _route("factor", method, shape, dtype)
+    if engine is None:
+        if a.size:
+            result, info = interpreted.factor(method, a, dtype, upper)
+        else:
+            result, info = np.zeros(shape, dtype), np.zeros(batch, _INFO)
+    else:
+        if a.dtype is not dtype:
+            a = _converted(a, dtype)
+        if out is not None and _can_take_factor(out, a):
+            result = out
+        else:
+            result = np.empty(shape, dtype)
+            if engine == "lapack" and not upper:  # the order that LAPACK leaves it in
+                result = result.mT
+        info = np.empty(batch, _INFO)
+        extension.factor(engine, threads and engines.threads(threads), dtype.char, upper, a, result, info)
+    if out is not None and result is not out:
+        out[...] = result
         return out, info
-    if a.size == 0:
-        return np.zeros(a.shape, dtype), np.zeros(a.shape[:-2], np.int32)
-    factors, info = _METHODS[method].factor(_lower_stack(a, upper), dtype)
-    _mark_failures(factors, info)
-    factors = factors.reshape(a.shape)
-    return factors.mT if upper else factors, info.reshape(a.shape[:-2])
+    return result, info
 
 
-@np.errstate(all="ignore")
 def solve(factor: Array, b: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:
-    """`x` with `A x = b`, for `b` of shape `(..., n, k)` whose batch broadcasts against the factor's."""
-    batch = np.broadcast_shapes(factor.shape[:-2], b.shape[:-2])
-    b = np.broadcast_to(b, batch + b.shape[-2:])
-    if b.size == 0:
-        return np.zeros(b.shape, dtype)
-    # Right-hand sides that share a factor become more columns of one system.
-    shared = [axis for axis in range(-b.ndim, -2) if axis < -factor.ndim or factor.shape[axis] == 1]
-    last = list(range(-len(shared) - 1, -1))
+    """`x` with `A x = b`, for one vector or for matrices whose batch broadcasts against the factor's."""
+    vector = b.ndim == 1
+    if vector:
+        b = b[:, None]
+    method, engine, threads, shape, shared = _solve_route(factor.shape, b.shape, dtype)
+    if shared:
+        x = _solve_folded(factor, np.broadcast_to(b, shape), shared, dtype, upper)
+    elif engine is not None:
+        if factor.dtype is not dtype or b.dtype is not dtype:
+            factor, b = _converted(factor, dtype), _converted(b, dtype)
+        if engine == "lapack" and shape[-1] > 1:
+            x = np.empty((*shape[:-2], shape[-1], shape[-2]), dtype).mT
+        else:
+            x = np.empty(shape, dtype)
+        extension.solve(engine, threads and engines.threads(threads), dtype.char, upper, factor, x, b)
+    elif 0 in shape:
+        x = np.zeros(shape, dtype)
+    else:
+        x = interpreted.solve(method, factor, np.broadcast_to(b, shape), dtype, upper)
+    return x[..., 0] if vector else x
+
+
+def inverse(factor: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:
+    """The whole inverse of the factored matrix, exactly Hermitian."""
+    shape = factor.shape
+    method, engine, threads, _ = _route("inverse", "auto", shape, dtype)
+    if engine is None:
+        return interpreted.inverse(method, factor, dtype, upper) if factor.size else np.zeros(shape, dtype)
+    if factor.dtype is not dtype:
+        factor = _converted(factor, dtype)
+    result = np.empty(shape, dtype)
+    extension.inverse(engine, threads and engines.threads(threads), dtype.char, upper, factor, result)
+    return result
+
+
+@functools.lru_cache(maxsize=1024)
+def _route(
+    operation: str, method: str, shape: Shape, dtype: np.dtype[Any]
+) -> tuple[str, str | None, int, Shape]:
+    """For a result of `shape`: the method, its engine if any, the threads that it can use, and the batch."""
+    batch, (n, columns) = shape[:-2], shape[-2:]
+    count = math.prod(batch)
+    if method == "auto":
+        method = tuning.fastest(operation, count, n, columns, dtype)
+    engine = None if 0 in shape else engines.engine_for(method)
+    threads = tuning.useful_threads(count, n, columns, dtype) if method == "simd" else 0
+    return method, engine, threads, batch
+
+
+@functools.lru_cache(maxsize=1024)
+def _solve_route(factor: Shape, b: Shape, dtype: np.dtype[Any]) -> tuple[str, str | None, int, Shape, Shape]:
+    """As `_route`, but ending in the solution's shape and the axes to fold into its columns."""
+    shape = np.broadcast_shapes(factor[:-2], b[:-2]) + b[-2:]
+    shared = tuple(
+        axis
+        for axis in range(-len(shape), -2)
+        if shape[axis] > 1 and (axis < -len(factor) or factor[axis] == 1)
+    )
+    method, engine, threads, _ = _route("solve", "auto", shape, dtype)
+    return method, engine, threads, shape, () if method == "simd" or 0 in shape else shared
+
+
+def _solve_folded(factor: Array, b: Array, shared: Shape, dtype: np.dtype[Any], upper: bool) -> Array:
+    """Right-hand sides that share a factor become more columns of one system."""
+    last = range(-len(shared) - 1, -1)
     folded = np.moveaxis(b, shared, last)
-    factors = _lower_stack(factor, upper)
-    columns = folded.reshape(*factors.shape[:2], -1)
-    method = _substituter(len(factors), b.shape[-2], columns.shape[-1], dtype)
-    # With L = U^T the factored matrix is conj(A), and conj(A) conj(x) = conj(b).
-    conjugate = upper and factor.dtype.kind == "c"
-    x: Array = method.solve(factors, columns.conj() if conjugate else columns, dtype)
-    if conjugate:
-        np.conjugate(x, out=x)
-    x[_failed(factors)] = _nan(dtype)
+    batch = folded.shape[: -len(shared) - 2]
+    n = factor.shape[-1]
+    x = solve(factor.reshape(*batch, n, n), folded.reshape(*batch, n, -1), dtype, upper=upper)
     return np.moveaxis(x.reshape(folded.shape), last, shared)
 
 
-@np.errstate(all="ignore")
-def inverse(factor: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:
-    """The whole inverse of the factored matrix, exactly Hermitian."""
-    if factor.size == 0:
-        return np.zeros(factor.shape, dtype)
-    factors = _lower_stack(factor, upper)
-    n = factor.shape[-1]
-    inverses: Array = _substituter(len(factors), n, n // 2, dtype).inverse(factors, dtype)
-    np.copyto(inverses, inverses.mT.conj(), where=~np.tri(n, dtype=bool))
-    if dtype.kind == "c":
-        inverses.imag[:, np.arange(n), np.arange(n)] = 0
-    inverses[_failed(factors)] = _nan(dtype)
-    inverses = inverses.reshape(factor.shape)
-    return inverses.mT if upper else inverses
+def _converted(array: Array, dtype: np.dtype[Any]) -> Array:
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):  # a signalling NaN in the unread triangle is no cause for a warning
+        return array.astype(dtype)
 
 
-def _substituter(count: int, n: int, columns: int, dtype: np.dtype[Any]) -> ModuleType:
-    """The faster method for triangular solves, which cost `n * n * columns` for each matrix."""
-    tiny = n * n * columns * dtype.itemsize <= 8192
-    return _METHODS[choose(count, n, dtype).method] if tiny else lapack
-
-
-def _lower_stack(a: Array, upper: bool) -> Array:
-    stack = a.reshape(-1, *a.shape[-2:])
-    return stack.mT if upper else stack
-
-
-def _good_pivots(factors: Array) -> Array:
-    diagonals = np.ascontiguousarray(factors.diagonal(0, 1, 2).real.T)
-    good: Array = (diagonals > 0) & (diagonals < math.inf)
-    return good
-
-
-def _failed(factors: Array) -> Array:
-    return np.flatnonzero(~_good_pivots(factors).all(axis=0))
-
-
-def _mark_failures(factors: Array, info: Array) -> None:
-    """Move `info` to the first bad pivot, and fill the triangle with NaN from that row down."""
-    good = _good_pivots(factors)
-    if np.count_nonzero(good) == good.size and not np.count_nonzero(info):
-        return
-    reported = np.flatnonzero(info)
-    good[info[reported] - 1, reported] = False
-    failed = np.flatnonzero(~good.all(axis=0))
-    info[failed] = good[:, failed].argmin(axis=0) + 1
-    for row in range(info[failed].min() - 1, factors.shape[-1]):
-        factors[failed[info[failed] <= row + 1], row, : row + 1] = _nan(factors.dtype)
-
-
-def _nan(dtype: np.dtype[Any]) -> complex:
-    return complex(math.nan, math.nan) if dtype.kind == "c" else math.nan
+def _can_take_factor(out: Array, a: Array) -> bool:
+    """Whether the extension can write to `out` directly. It reads a member before it writes that member."""
+    if out.dtype != a.dtype or not (out.flags.carray or out.mT.flags.carray):
+        return False
+    if not np.may_share_memory(out, a):
+        return True
+    return out.ctypes.data == a.ctypes.data and out.strides in (a.strides, a.mT.strides)

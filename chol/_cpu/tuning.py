@@ -1,0 +1,40 @@
+"""The CPU's choices, read from tuning.toml."""
+
+from __future__ import annotations
+
+import functools
+import tomllib
+from bisect import bisect_right
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chol._cpu import engines
+
+
+def batch_method(operation: str, count: int, dtype: np.dtype[Any]) -> tuple[str, int]:
+    """The method that works across the batch, and the largest n at which it beats LAPACK."""
+    architecture = engines.instruction_set() or "python"
+    tables = _shipped()["largest_n"]
+    table = tables.get(architecture) or tables[_shipped()["stand_in"].get(architecture, "portable")]
+    step = bisect_right(table["counts"], max(count, 1)) - 1
+    return "vectorized" if architecture == "python" else "simd", table[operation][dtype.name][step]
+
+
+def fastest(operation: str, count: int, n: int, columns: int, dtype: np.dtype[Any]) -> str:
+    if operation == "solve" and columns > _shipped()["few_columns"]:
+        operation = "solve_many"
+    method, largest = batch_method(operation, count, dtype)
+    return method if n <= largest else "lapack"
+
+
+def useful_threads(count: int, n: int, columns: int, dtype: np.dtype[Any]) -> int:
+    """How many threads the batch has work for, or 0 if it is not worth asking for a second."""
+    threads: int = count * n * max(n, columns) * dtype.itemsize // _shipped()["bytes_per_thread"]
+    return threads if threads > 1 else 0
+
+
+@functools.cache
+def _shipped() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("tuning.toml").read_text(encoding="utf-8"))

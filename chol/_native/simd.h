@@ -1,0 +1,176 @@
+// The `simd` method: the textbook algorithms, on as many matrices at once as a vector has lanes.
+//
+// A group of members is interleaved into scratch memory that stays in the cache, worked on there, and written back
+// as ordinary matrices. The file that includes this one has defined, for its instruction set:
+//
+//   Floats, Doubles               the vectors
+//   root, plus_product, minus_product
+//   zip_low, zip_high             interleave two vectors within each 16 bytes
+//   load_chunks, store_chunks     16 bytes at `offset` of members 0, step, 2 step...
+//
+// Everything has internal linkage, so that the linker cannot pick another instruction set's copy.
+#pragma once
+
+#include "interleave.h"
+#include "tiles.h"
+
+namespace chol {
+namespace {
+
+constexpr Index COLUMNS = 24;  // right-hand sides solved at a time
+constexpr Index LARGE = 2048;  // bytes in a member whose successors the processor no longer fetches in time
+
+// An odd distance between rows spreads them over the cache's sets.
+constexpr Index row_step(Index n) { return n | 1; }
+
+template <class E>
+INLINED Route square(const Stack &stack, Index n, Part part) {
+    return route<E>(0, n, n, stack.row_stride, stack.column_stride, part);
+}
+
+// Some right-hand sides, each of which is a row in scratch memory.
+template <class E>
+INLINED Route sides(const Stack &stack, Index first, Index count, Index n) {
+    return route<E>(first * stack.column_stride, count, n, stack.column_stride, stack.row_stride, WHOLE);
+}
+
+// The bytes to fetch ahead for each entry computed, so that a group's `entries` fetch all of the next input.
+template <class E>
+INLINED Index pace(const Job &job, Index entries) {
+    const bool adjacent = job.a.stride[0] == job.n * job.n * E::BYTES;
+    return adjacent && job.a.stride[0] >= LARGE ? E::LANES * job.a.stride[0] / entries + 1 : 0;
+}
+
+INLINED std::uintptr_t after(const char *member, Index bytes) {
+    return reinterpret_cast<std::uintptr_t>(member) + bytes;
+}
+
+// For each lane, 0 or the 1-based position of the first diagonal entry that is not finite and positive.
+template <class E>
+INLINED bool find_failures(Matrix<E> l, Index n, std::int32_t (&info)[E::LANES]) {
+    constexpr auto INFINITE = std::numeric_limits<typename E::Real>::infinity();
+    auto sound = typename E::Vector{} == 0;
+    auto position = -sound;
+    for (Index j = 0; j < n; ++j) {
+        sound &= (l(j, j).part[0] > 0) & (l(j, j).part[0] < INFINITE);
+        position -= sound;
+    }
+    position &= ~sound;
+    std::int32_t any = 0;
+    UNROLLED for (int lane = 0; lane < E::LANES; ++lane) any |= info[lane] = std::int32_t(position[lane]);
+    return any;
+}
+
+template <class E>
+void fill_failures(const Job &job, const Group<E> &results, const std::int32_t (&info)[E::LANES]) {
+    for (int lane = 0; lane < E::LANES; ++lane) {
+        if (info[lane]) fill_nan<typename E::Real>(results.member[lane], job.n * job.columns * E::BYTES);
+    }
+}
+
+template <class E>
+INLINED void conjugate_rows(Matrix<E> y, Index rows, Index n) {
+    for (Index i = 0; E::COMPLEX && i < rows; ++i) {
+        for (Index j = 0; j < n; ++j) conjugate(y(i, j));
+    }
+}
+
+template <class E>
+void run_factor(const Job &job, Index begin, Index end, void *scratch) {
+    const Index n = job.n, bytes = n * n * E::BYTES, rate = pace<E>(job, n * (n + 1) / 2);
+    const Matrix<E> l = {static_cast<E *>(scratch), row_step(n)};
+    const Route in = square<E>(job.a, n, LOWER), out = square<E>(job.result, n, LOWER);
+    for (Index first = begin; first < end; first += E::LANES) {
+        const Index members = lesser(E::LANES, end - first);
+        const Group<E> inputs = group_at<E>(job.a, first, end), results = group_at<E>(job.result, first, end);
+        Lookahead ahead = {after(inputs.member[0], E::LANES * bytes), after(results.member[0], 0), rate, 0, 0};
+        move<IN>(inputs, in, l);
+        factor(l, n, ahead);
+        // A chunk that crosses the diagonal must carry zeros.
+        for (Index band = 1; band < E::PER_CHUNK; ++band) {
+            for (Index i = 0; i + band < n; ++i) assign(l(i, i + band), zero<E>());
+        }
+        if (n > 1) std::memset(results.member[0], 0, members * bytes);
+        move<OUT>(results, out, l);
+
+        std::int32_t info[E::LANES];
+        const bool failed = find_failures(l, n, info);
+        if (members == E::LANES && !failed) {
+            std::memset(job.info + first, 0, sizeof info);
+            continue;
+        }
+        for (Index lane = 0; lane < members; ++lane) {
+            if ((job.info[first + lane] = info[lane])) mark_failure<typename E::Real>(job, first + lane, E::BYTES);
+        }
+    }
+}
+
+// Back substitution is forward substitution with the unknowns in reverse order.
+template <class E>
+void run_solve(const Job &job, Index begin, Index end, void *scratch) {
+    const Index n = job.n, step = row_step(n);
+    const Matrix<E> l = {static_cast<E *>(scratch), step}, y = l.from(n, 0);
+    const Matrix<E, ANTITRANSPOSED> l_reversed = {&l(n - 1, n - 1), step};
+    const Matrix<E, COLUMNS_REVERSED> y_reversed = {&y(0, n - 1), step};
+    const Route in = square<E>(job.a, n, LOWER);
+    Lookahead ahead = {};  // a solve has too little arithmetic to hide fetches behind
+    const bool one_factor = job.a.axes == 1 && job.a.stride[0] == 0;
+    for (Index first = begin; first < end; first += E::LANES) {
+        const Group<E> factors = group_at<E>(job.a, first, end), b = group_at<E>(job.b, first, end);
+        const Group<E> results = group_at<E>(job.result, first, end);
+        if (first == begin || !one_factor) move<IN>(factors, in, l);
+        for (Index column = 0; column < job.columns; column += COLUMNS) {
+            const Index rows = lesser(COLUMNS, job.columns - column);
+            move<IN>(b, sides<E>(job.b, column, rows, n), y);
+            if (!job.upper) conjugate_rows(y, rows, n);
+            substitute(y, rows, l, n, false, ahead);
+            conjugate_rows(y, rows, n);
+            substitute(y_reversed, rows, l_reversed, n, false, ahead);
+            if (job.upper) conjugate_rows(y, rows, n);
+            move<OUT>(results, sides<E>(job.result, column, rows, n), y);
+        }
+        std::int32_t info[E::LANES];
+        if (find_failures(l, n, info)) fill_failures(job, results, info);
+    }
+}
+
+template <class E>
+void run_inverse(const Job &job, Index begin, Index end, void *scratch) {
+    const Index n = job.n, bytes = n * n * E::BYTES, rate = pace<E>(job, n * (n + E::PANEL));
+    const Matrix<E> l = {static_cast<E *>(scratch), row_step(n)};
+    const Route in = square<E>(job.a, n, LOWER), out = square<E>(job.result, n, WHOLE);
+    for (Index first = begin; first < end; first += E::LANES) {
+        const Group<E> factors = group_at<E>(job.a, first, end), results = group_at<E>(job.result, first, end);
+        Lookahead ahead = {after(factors.member[0], E::LANES * bytes), after(results.member[0], 0), rate, 0, 0};
+        move<IN>(factors, in, l);
+        std::int32_t info[E::LANES];
+        const bool failed = find_failures(l, n, info);
+        invert(l, l.from(n, 0), n, ahead);
+        if (job.upper) conjugate_rows(l, n, n);
+        move<OUT>(results, out, l);
+        if (failed) fill_failures(job, results, info);
+    }
+}
+
+template <class E, Operation O>
+std::size_t scratch_bytes(const Job &job) {
+    const Index more_rows = O == FACTOR ? 0 : O == INVERSE ? job.n : lesser(job.columns, COLUMNS);
+    return (job.n + more_rows) * row_step(job.n) * sizeof(E);
+}
+
+template <class E>
+constexpr Routines ROUTINES = {{
+    {E::LANES, scratch_bytes<E, FACTOR>, run_factor<E>},
+    {E::LANES, scratch_bytes<E, SOLVE>, run_solve<E>},
+    {E::LANES, scratch_bytes<E, INVERSE>, run_inverse<E>},
+}};
+
+constexpr Engine SIMD = {{
+    ROUTINES<Entry<float, Floats, 1>>,
+    ROUTINES<Entry<double, Doubles, 1>>,
+    ROUTINES<Entry<float, Floats, 2>>,
+    ROUTINES<Entry<double, Doubles, 2>>,
+}};
+
+}  // namespace
+}  // namespace chol
