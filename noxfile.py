@@ -40,6 +40,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def sanitizers(session: nox.Session) -> None:
+    """Test the C++ extension under the address and undefined-behaviour sanitizers."""
+    session.install("hypothesis", "numpy", "pytest", "scipy", "setuptools>=77", "threadpoolctl")
+    session.run("python", "scripts/sanitize.py", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Check all code with ruff."""
     session.install("ruff")
@@ -79,6 +86,6 @@ def report(session: nox.Session) -> None:
 
 @nox.session
 def wheels(session: nox.Session) -> None:
-    """Build the sdist and the chol, chol-cu12 and chol-cu13 wheels into dist/."""
+    """Build the sdist and the chol (abi3), chol-cu12 and chol-cu13 wheels into dist/."""
     install_project(session, "wheels")
     session.run("python", "packaging/native/distributions.py", "build", *session.posargs)

@@ -8,6 +8,9 @@ on:
 permissions:
   contents: read
 
+env:
+  CHOL_STRICT_BUILD: "1"
+
 concurrency:
   group: ci-${{ github.ref }}
   cancel-in-progress: true
@@ -19,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [tests, lint, types, conformance]
+        session: [tests, sanitizers, lint, types, conformance]
         python: ["3.11"]
         include:
           - session: tests

@@ -20,7 +20,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m pip install build
-      - run: python -m build
+      - run: python -m build --sdist
       - name: Check that the tag names this version
         if: github.ref_type == 'tag'
         run: test -f "dist/chol-${GITHUB_REF_NAME#v}.tar.gz"
@@ -28,6 +28,28 @@ jobs:
         with:
           name: dist-source
           path: dist/*
+          if-no-files-found: error
+
+  extension:
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install "cibuildwheel>=3"
+      - run: cibuildwheel --output-dir dist
+      - uses: actions/upload-artifact@v4
+        with:
+          name: dist-chol-${{ matrix.runner }}
+          path: dist/*.whl
           if-no-files-found: error
 
   binary:
@@ -56,7 +78,7 @@ jobs:
 
   draft:
     if: github.ref_type == 'tag'
-    needs: [source, binary]
+    needs: [source, extension, binary]
     runs-on: ubuntu-latest
     permissions:
       contents: write

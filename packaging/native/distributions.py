@@ -7,11 +7,14 @@ distributions.py stage MAJOR DIR                     only the source of one bina
 import argparse
 import ctypes
 import json
+import os
 import platform
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from enum import IntEnum
 from pathlib import Path
@@ -24,6 +27,7 @@ from chol.cuda.search import LINK_LIBRARY
 NATIVE = Path(__file__).resolve().parent
 PROJECT = NATIVE.parents[1]
 PLATFORM = f"manylinux_2_28_{platform.machine()}"
+EXTENSION = "chol/_native/extension.abi3.so"
 
 CONSTANTS = {
     cusolver.Fill: "CUBLAS_FILL_MODE_{}",
@@ -89,6 +93,7 @@ def build(majors: list[int], output: Path) -> None:
         finished = Path(name, "finished")
         uv_build = ("uv", "build", "--no-create-gitignore", "--python", sys.executable)
         run(*uv_build, "--out-dir", finished, PROJECT)
+        tag_manylinux(next(finished.glob("*.whl")))
         for major in majors:
             source = Path(name, f"cu{major}")
             stage(major, source)
@@ -100,14 +105,28 @@ def build(majors: list[int], output: Path) -> None:
         print(f"In {output}:", *sorted(path.name for path in finished.iterdir()), sep="\n  ")
 
 
+def tag_manylinux(wheel: Path) -> None:
+    """Replace the chol wheel by one tagged with the oldest glibc that its extension loads on."""
+    with zipfile.ZipFile(wheel) as archive:
+        if EXTENSION not in archive.namelist():
+            sys.exit(
+                "chol's C++ extension did not compile. It needs g++ or clang++ and Python's headers; "
+                "with CHOL_STRICT_BUILD=1 the compiler's messages are shown."
+            )
+    run("auditwheel", "repair", "--wheel-dir", wheel.parent, wheel)
+    wheel.unlink()
+
+
 def run(module: str, *arguments: str | Path) -> None:
     """Run a step. A build's log is long, so it is shown only if the build fails."""
-    log = subprocess.PIPE if module == "uv" else None
+    log = subprocess.PIPE if module in ("uv", "auditwheel") else None
     done = subprocess.run(
         [sys.executable, "-m", module, *arguments],
         stdout=log,
         stderr=subprocess.STDOUT,
         text=True,
+        # auditwheel looks for patchelf, which is installed beside this interpreter.
+        env={**os.environ, "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])},
         check=False,
     )
     if done.returncode:

@@ -3,7 +3,9 @@
 import ctypes
 import importlib.util
 import json
+import os
 import platform
+import re
 import shutil
 import sys
 import tarfile
@@ -30,9 +32,9 @@ def source(project, tmp_path_factory, run):
     copy = tmp_path_factory.mktemp("source")
     for name in ("chol", "conformance", "packaging"):
         shutil.copytree(
-            project / name, copy / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info")
+            project / name, copy / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info", "*.so")
         )
-    for name in ("pyproject.toml", "MANIFEST.in", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md", ".gitignore"):
         shutil.copy(project / name, copy)
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
     for command in (["init"], ["add", "."], [*identity, "commit", "--no-verify", "--message=Snapshot"]):
@@ -53,8 +55,11 @@ def wheel(dist, name):
 
 def test_the_build_makes_four_distributions(dist):
     version, tag = chol.__version__, f"py3-none-manylinux_2_28_{platform.machine()}"
+    own = wheel(dist, "chol").name
+    assert own.startswith(f"chol-{version}-cp311-abi3-manylinux")
+    assert min(int(minor) for minor in re.findall(r"manylinux_2_(\d+)", own)) <= 28
     assert sorted(path.name for path in dist.iterdir()) == [
-        f"chol-{version}-py3-none-any.whl",
+        own,
         f"chol-{version}.tar.gz",
         f"chol_cu12-{version}-{tag}.whl",
         f"chol_cu13-{version}-{tag}.whl",
@@ -63,31 +68,75 @@ def test_the_build_makes_four_distributions(dist):
         assert f"chol-{version}/packaging/native/link.c" in sdist.getnames()
 
 
-def test_the_wheel_holds_every_file_of_the_three_packages_and_no_other(source, dist):
-    expected = {
+def test_the_wheel_holds_every_file_of_the_three_packages_and_the_extension(source, dist):
+    expected = {"chol/_native/extension.abi3.so"} | {
         file.relative_to((source / package).parent).as_posix()
         for package in PACKAGES
         for file in (source / package).rglob("*")
         if file.is_file() and "__pycache__" not in file.parts
     }
     with zipfile.ZipFile(wheel(dist, "chol")) as file:
-        assert {name for name in file.namelist() if ".dist-info/" not in name} == expected
+        assert {name for name in file.namelist() if not re.search(r"\.dist-info/|/$", name)} == expected
+
+
+@pytest.fixture(scope="module")
+def other_python(tmp_path_factory, uv_install, run):
+    """An environment with no chol in it, of another version of Python if this machine has one."""
+    found = [shutil.which(f"python3.{minor}") for minor in range(20, 10, -1) if minor != sys.version_info[1]]
+    working = (each for each in found if each and not run(each, "-c", "import venv", check=False).returncode)
+    folder = tmp_path_factory.mktemp("other")
+    run(next(working, sys.executable), "-m", "venv", "--without-pip", folder)
+    uv_install("numpy", "scipy", python=folder / "bin/python")
+    return folder / "bin/python"
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_the_commands_work_outside_the_checkout(new_environment, source, dist, run, tmp_path, origin):
+def test_the_commands_work_outside_the_checkout(
+    new_environment, other_python, source, dist, run, tmp_path, origin
+):
     scripts = new_environment(wheel(dist, "chol") if origin == "wheel" else f"git+{source.as_uri()}").parent
 
     def command(name, *arguments):
         return run(scripts / name, *arguments, cwd=tmp_path, PYTHONPATH="").stdout
 
-    assert "no GPU path" in command("chol", "info")
+    info = command("chol", "info")
+    assert "no GPU path" in info
+    assert "loaded; method 'simd'" in info
     assert "cuda-toolkit[" in command("chol-wheels", "pins", "--cuda=13")
     command("chol-conformance", "run", "--shard=1/8", "-o", "results")
     assert {".html", ".json"} <= {file.suffix for file in (tmp_path / "results").rglob("*")}
+    for target in ("chol", "chol-simd"):  # one at a time, so that a target which ran nothing fails
+        command("chol-conformance", "run", "--shard=1/16", "--target", target, "--python", other_python)
     lacking = run(scripts / "chol-wheels", "doctor", check=False, PYTHONPATH="")
     assert lacking.returncode == 3
     assert 'pip install "pyelftools"' in lacking.stderr
+
+
+def test_an_install_with_no_compiler_works_and_says_what_it_lacks(
+    new_environment, dist, run, tmp_path, monkeypatch
+):
+    for name in ("CC", "CXX"):
+        monkeypatch.setenv(name, os.fspath(tmp_path / "no-such-compiler"))
+    monkeypatch.delenv("CHOL_STRICT_BUILD", raising=False)
+    scripts = new_environment(next(dist.glob("*.tar.gz"))).parent
+
+    def command(name, *arguments, check=True):
+        return run(scripts / name, *arguments, check=check, cwd=tmp_path, PYTHONPATH="")
+
+    assert "installed without its C++ extension. Install g++" in command("chol", "info").stdout
+    methods = command("python", "-c", "import chol; print(*chol.METHODS['cpu'])").stdout
+    assert methods.split() == ["lapack", "vectorized"]
+    refused = command("python", "-c", "import chol; chol.cholesky([[4]], method='simd')", check=False)
+    assert "there is no method 'simd': chol was installed without" in refused.stderr
+    command("chol-conformance", "run", "--shard=1/8", "--target=chol")
+
+
+def test_no_wheel_is_made_without_the_extension(source, run, tmp_path):
+    script, missing = source / "packaging/native/distributions.py", tmp_path / "no-such-compiler"
+    variables = {"CC": missing, "CXX": missing, "CHOL_STRICT_BUILD": ""}
+    done = run(sys.executable, script, "build", "-o", tmp_path / "dist", check=False, **variables)
+    assert (done.returncode, (tmp_path / "dist").exists()) == (1, False)
+    assert "extension did not compile" in done.stderr
 
 
 @pytest.mark.parametrize("major", OLDEST)
@@ -205,8 +254,10 @@ def test_a_wrong_enum_value_does_not_compile(compile_check):
     assert "CUDA_C_32F differs" in complaint
 
 
-@pytest.mark.parametrize("major", OLDEST)
-def test_cibuildwheel_selects_one_build_for_each_architecture(project, run, major):
+@pytest.mark.parametrize(
+    ("package", "python"), [(".", "cp311"), ("packaging/cu12", "cp312"), ("packaging/cu13", "cp312")]
+)
+def test_cibuildwheel_selects_one_build_for_each_architecture(project, run, package, python):
     options = ("--platform=linux", "--archs=x86_64,aarch64", "--print-build-identifiers")
-    selected = run(sys.executable, "-m", "cibuildwheel", *options, f"packaging/cu{major}", cwd=project).stdout
-    assert selected.split() == ["cp312-manylinux_x86_64", "cp312-manylinux_aarch64"]
+    selected = run(sys.executable, "-m", "cibuildwheel", *options, package, cwd=project).stdout
+    assert selected.split() == [f"{python}-manylinux_x86_64", f"{python}-manylinux_aarch64"]
