@@ -1,0 +1,1 @@
+"""Which GPUs and drivers the kernels in a binary can run on."""
