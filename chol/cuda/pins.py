@@ -14,6 +14,10 @@ from typing import Any
 from chol.errors import InputError
 
 TOOLKIT = "cuda-toolkit"
+CAUTION = (
+    f"An environment holds one {TOOLKIT}, and PyTorch pins it too, so uv may silently take an old PyTorch: "
+    "check with `chol-wheels pins --beside torch`."
+)
 _REPEATS = "toolkit_repeats"
 
 # What the GPU path takes beside CuPy and a driver: cuSOLVER, and NVRTC with the runtime's headers.

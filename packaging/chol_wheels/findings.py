@@ -28,6 +28,10 @@ class Kind(StrEnum):
     MISSING_SYMBOL = "missing-symbol"
     UNSATISFIABLE = "unsatisfiable"
     RECORD = "record"
+    DOWNGRADE = "downgrade"
+    OVERWRITTEN = "overwritten"
+    NO_GPU_CODE = "no-gpu-code"
+    DRIVER = "driver"
 
 
 class Severity(StrEnum):

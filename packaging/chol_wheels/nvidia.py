@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from chol.cuda import pins
+from chol_wheels.symbols import installs, table
 
 # NVIDIA's libraries that the table does not cover. Each name is also in its wheel's name or toolkit extra.
 _UNCOVERED = ("cudss", "cufile", "cupti", "cusparseLt", "cutensor", "npp", "nvjpeg", "nvshmem", "nvvm")
@@ -99,15 +101,38 @@ def is_nvidia(requirement: Requirement) -> bool:
     return is_toolkit(requirement) or by_distribution(requirement.name) is not None
 
 
+def retired(requirement: Requirement) -> str | None:
+    """The name to require in place of one such as `nvidia-cusparse-cu13`, which holds no library."""
+    name = canonicalize_name(requirement.name)
+    plain = re.sub(r"-cu13$", "", name)
+    return plain if plain != name and plain in _toolkit_distributions() else None
+
+
+@functools.cache
+def _toolkit_distributions() -> frozenset[str]:
+    lines = (line for release in table.shipped()[pins.TOOLKIT].values() for line in release.requires)
+    return frozenset(canonicalize_name(re.split(r"[^\w.-]", line, maxsplit=1)[0]) for line in lines)
+
+
 def declared(requirements: Iterable[Requirement]) -> set[Part]:
     """The components that these requirements can install, directly or through one another."""
     requirements = list(requirements)
-    named = [part for each in requirements if (part := by_distribution(each.name))]
-    return {
-        Part(part.major, component.name)
-        for part in (*named, *_through_toolkit(list(filter(is_toolkit, requirements))))
-        for component in pins.for_major(part.major).closure([part.name])
-    }
+    named = [(part, each.specifier) for each in requirements if (part := by_distribution(each.name))]
+    named += [(part, SpecifierSet()) for part in _through_toolkit(list(filter(is_toolkit, requirements)))]
+    return {each for part, specifier in named for each in _brought_by(part, specifier)}
+
+
+@functools.cache
+def _brought_by(part: Part, specifier: SpecifierSet) -> frozenset[Part]:
+    """A component, what it links, and what all its admitted releases require, as cuDNN's do cuBLAS."""
+    releases = table.shipped()[part.component.distribution]
+    asked = [
+        {each.name for each in installs.requirements_of(releases[version], "x86_64")}
+        for version in specifier.filter(releases)
+    ]
+    required = filter(None, map(by_distribution, set.intersection(*asked) if asked else ()))
+    linked = (Part(part.major, name) for name in part.component.needs)
+    return frozenset({part}).union(*(_brought_by(each, SpecifierSet()) for each in (*linked, *required)))
 
 
 def _through_toolkit(requirements: list[Requirement]) -> Iterator[Part]:

@@ -7,17 +7,19 @@ import posixpath
 import re
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from chol.cuda import pins
 from chol.errors import InputError, UnavailableError
-from chol_wheels import archive, audit, family, linker, nvidia, tools
+from chol_wheels import archive, audit, declarations, family, linker, nvidia, tools
+from chol_wheels.beside import Coexistence
 from chol_wheels.elf import Binary
+from chol_wheels.findings import Finding
+from chol_wheels.index import Index
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,9 @@ class Repair:
     changes: tuple[Change, ...]
     copied_in: tuple[str, ...]
     added_requirements: tuple[str, ...]
+    replaced_requirements: tuple[tuple[str, str], ...] = ()
+    beside: tuple[Coexistence, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 def repair(
@@ -45,6 +50,8 @@ def repair(
     *,
     auditwheel_options: Sequence[str] = (),
     keep_requirements: bool = False,
+    bounds: bool = False,
+    beside: Sequence[str] = (),
 ) -> Repair:
     """Write the repaired wheel into the folder `destination`, leaving `path` as it is."""
     if destination.exists() and not destination.is_dir():
@@ -65,13 +72,16 @@ def repair(
             _relink(member, binary, original.binaries.get(member), entry)
             for member, binary in wheel.binaries.items()
         ]
-        added = [] if keep_requirements else list(_lacking_requirements(wheel, entry))
-        _check_addable(original, added)
-        _add_requirements(wheel.metadata, added)
+        index = Index(wheel.machine or "", scratch / "index", lambda step: None, wheel.python_version)
+        policy = declarations.Policy(keep_requirements, bounds, beside, index)
+        declared = declarations.declare(dataclasses.replace(wheel, path=path), entry, policy)
         destination.mkdir(parents=True, exist_ok=True)
         archive.pack(wheel, output)
     copied = tuple(member for member in wheel.binaries if member not in original.binaries)
-    return Repair(output, tuple(filter(None, changes)), copied, tuple(added))
+    changed = tuple(filter(None, changes))
+    return Repair(
+        output, changed, copied, declared.added, declared.replaced, declared.beside, declared.findings
+    )
 
 
 def _components(binary: Binary, entry: pins.Pins) -> tuple[pins.Component, ...]:
@@ -96,17 +106,11 @@ def _check_repairable(wheel: archive.Wheel, entry: pins.Pins) -> None:
             if not archive.in_site(archive.installed_path(member)):
                 raise refuse(f"{member} installs outside site-packages, out of $ORIGIN's reach. Move it in.")
     for each in family.in_force([wheel], wheel.machine):
-        if (majors := sorted({part.major for part in nvidia.declared([each])})) and entry.major not in majors:
-            raise refuse(f"it requires {each}, of CUDA {majors[0]}.")
-
-
-def _check_addable(wheel: archive.Wheel, added: Sequence[str]) -> None:
-    combined = [*family.in_force([wheel], wheel.machine or ""), *map(Requirement, added)]
-    if added and (conflict := nvidia.conflict(combined)):
-        raise InputError(
-            f"{wheel.path.name} would not install: nothing meets {' and '.join(map(str, conflict))}. "
-            "Loosen its own requirement, or pass --keep-requirements."
-        )
+        current = Requirement(nvidia.retired(each) or str(each))
+        if (
+            majors := sorted({part.major for part in nvidia.declared([current])})
+        ) and entry.major not in majors:
+            raise refuse(f"it requires {each}, of CUDA {majors[0]}. Take that out of its requirements.")
 
 
 def _with_platlib_at_root(wheel: archive.Wheel) -> archive.Wheel:
@@ -208,28 +212,3 @@ def _patchelf(binary: Binary, *arguments: str) -> None:
     done = tools.run([tools.program("patchelf"), *arguments, binary.file])
     if done.returncode:
         raise UnavailableError(f"patchelf could not change {binary.file.name}: {done.stderr.strip()}")
-
-
-def _lacking_requirements(wheel: archive.Wheel, entry: pins.Pins) -> Iterator[str]:
-    """The table's requirements, less those that the wheel's own already imply or narrow."""
-    names = sorted(
-        {component.name for binary in wheel.binaries.values() for component in _components(binary, entry)}
-    )
-    present = family.in_force([wheel], wheel.machine or "")
-    for text in entry.requirements(names):
-        wanted = Requirement(text)
-        same = [each for each in present if canonicalize_name(each.name) == wanted.name]
-        extras = {extra for each in same for extra in each.extras}
-        one_major = {part.major for part in nvidia.declared(same)} == {entry.major}
-        if not (one_major and wanted.extras <= extras):
-            yield text
-
-
-def _add_requirements(metadata: Path, requirements: Sequence[str]) -> None:
-    """Add header lines and leave every other byte, the description included, as it is."""
-    if requirements:
-        content = metadata.read_bytes()
-        blank = re.search(rb"\r?\n\r?\n|\r?\n\Z|\Z", content)
-        assert blank is not None
-        lines = "".join(f"\nRequires-Dist: {each}" for each in requirements).encode()
-        metadata.write_bytes(content[: blank.start()] + lines + (content[blank.start() :] or b"\n"))

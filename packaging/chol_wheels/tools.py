@@ -14,7 +14,7 @@ from pathlib import Path
 from chol.cuda.search import pip_command
 from chol.errors import UnavailableError
 
-_PACKAGES = {"auditwheel": "auditwheel", "elftools": "pyelftools", "uv": "uv"}
+_PACKAGES = {"auditwheel": "auditwheel", "elftools": "pyelftools", "pefile": "pefile", "uv": "uv"}
 
 
 def require(module: str) -> Path:
@@ -37,10 +37,13 @@ def uv() -> list[str]:
     return [sys.executable, "-m", "uv"]
 
 
-def run(command: Sequence[str | Path], stdin: str = "") -> subprocess.CompletedProcess[str]:
-    """Run a tool to its end and keep its output. The caller judges the exit status."""
+def run(
+    command: Sequence[str | Path], stdin: str = "", without: Sequence[str] = ()
+) -> subprocess.CompletedProcess[str]:
+    """Run a tool to its end and keep its output, `without` some variables. The caller judges the status."""
     environment = {**os.environ, "PATH": _search_path(), "NO_COLOR": "1"}
-    environment.pop("UV_NO_CACHE", None)  # NVIDIA's wheels are read where they lie in uv's cache
+    for name in ("UV_NO_CACHE", *without):  # NVIDIA's wheels are read where they lie in uv's cache
+        environment.pop(name, None)
     return subprocess.run(
         command, input=stdin, env=environment, capture_output=True, text=True, errors="replace", check=False
     )

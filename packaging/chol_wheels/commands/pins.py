@@ -5,13 +5,20 @@ from __future__ import annotations
 import argparse
 import json
 import shlex
-from collections.abc import Callable, Iterator
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from chol.cuda import pins
-from chol.errors import ExitCode, InputError
-from chol_wheels import archive, findings, linker
+from chol.errors import InputError
+from chol_wheels import archive, beside, findings, linker
+from chol_wheels.beside import Coexistence
+from chol_wheels.findings import Finding
+from chol_wheels.index import Index
+from chol_wheels.symbols import bounds, gaps
+from chol_wheels.symbols.bounds import Demand
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +31,8 @@ class _Pins:
     rpath: list[str]
     dll_folders: list[str]
     preload: list[str]
+    beside: list[Coexistence]
+    findings: tuple[Finding, ...]
 
 
 _PLAIN: dict[str, Callable[[_Pins], list[str]]] = {
@@ -51,6 +60,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="your binary's path in its wheel, which sets the RPATH's depth (default: %(default)s)",
     )
+    parser.add_argument(
+        "--bounds", action="store_true", help="bound each of NVIDIA's wheels, and leave cuda-toolkit free"
+    )
+    beside.add_option(parser)
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--only", choices=list(_PLAIN), help="print one list bare, for a script")
     output.add_argument("--json", action="store_true", help="print JSON instead of text")
@@ -68,27 +81,63 @@ def execute(args: argparse.Namespace) -> int:
     if not archive.in_site(origin):
         raise InputError(f"{binary} installs outside site-packages, out of $ORIGIN's reach. Move it in.")
     folders = dict.fromkeys(archive.installed_path(component.folder) for component in components)
+    requirements, tried = _requirements(entry, components, args)
     report = _Pins(
         cuda=entry.major,
         binary=str(binary),
         components=names,
-        requirements=entry.requirements(names),
+        requirements=requirements,
         excludes=[*(pattern for each in components for pattern in each.patterns), *entry.driver_libraries],
         rpath=[linker.relative_entry(folder, origin) for folder in folders],
         dll_folders=list(dict.fromkeys(each.dll_folder for each in components if each.dll_folder)),
         preload=[soname for component in components for soname in component.sonames],
+        beside=tried,
+        findings=tried[-1].findings if tried else (),
     )
-    findings.show(report, _PLAIN[args.only](report) if args.only else _lines(report), as_json=args.json)
-    return ExitCode.OK
+    findings.show(report, _PLAIN[args.only](report) if args.only else _lines(report, args), as_json=args.json)
+    if args.only == "requirements" or (args.only and args.beside):
+        print(*_remarks(report), sep="\n", end="\n" * any(_remarks(report)), file=sys.stderr)
+    return findings.exit_code(report.findings)
 
 
-def _lines(report: _Pins) -> Iterator[str]:
+def _requirements(
+    entry: pins.Pins, components: Sequence[pins.Component], args: argparse.Namespace
+) -> tuple[list[str], list[Coexistence]]:
+    """The requirements to print, and what each pin that was tried does beside other packages."""
+    demand = Demand(entry, tuple(gaps.plain_uses(components)))
+    requirements = entry.requirements(each.name for each in components)
+    if args.bounds:
+        requirements = bounds.component_pin(demand) or requirements
+    if not args.beside:
+        return requirements, []
+    with tempfile.TemporaryDirectory(prefix="chol-pins-") as folder:
+        index = Index(demand.machine, Path(folder), lambda step: None)
+        tried = beside.choose(requirements, demand, args.beside, index, f"CUDA {entry.major}")
+    return list(tried[-1].requirements), tried
+
+
+def _remarks(report: _Pins) -> Iterator[str]:
+    """What a user should know before taking the requirements."""
+    for coexistence in report.beside:
+        yield from coexistence.lines()
+    yield from filter(None, findings.describe(report.findings))
+    if any(each.startswith(pins.TOOLKIT) for each in report.requirements):
+        yield from [] if report.beside else [pins.CAUTION]
+    elif len(report.beside) > 1 or any(">=" in each for each in report.requirements):
+        yield "Every combination of these loads. Build against the floors, or let `repair` raise them."
+
+
+def _lines(report: _Pins, args: argparse.Namespace) -> Iterator[str]:
     rpath = ":".join(report.rpath)
     yield f"# CUDA {report.cuda}: {', '.join(report.components)}"
+    yield from (f"# {line}" for line in _remarks(report))
     yield from ("", "# pyproject.toml", "dependencies = [")
     yield from (f'    "{requirement}",' for requirement in report.requirements)
     yield from ("]", "", "# cibuildwheel: this one line does all that follows for Linux")
-    yield f'repair-wheel-command = "chol-wheels repair {{wheel}} --cuda {report.cuda} -w {{dest_dir}}"'
+    options = [f"--cuda {report.cuda}", *["--bounds"] * args.bounds]
+    options += [f"--beside {shlex.quote(each)}" for each in args.beside]
+    command = f"chol-wheels repair {{wheel}} {' '.join(options)} -w {{dest_dir}}"
+    yield f"repair-wheel-command = {json.dumps(command)}"
     yield from ("", "# auditwheel repair")
     yield " ".join(f"--exclude {shlex.quote(pattern)}" for pattern in report.excludes)
     yield from ("", f"# RPATH of {report.binary}, for the linker or for patchelf")

@@ -1,7 +1,8 @@
 """Repair a Linux wheel so that it takes NVIDIA's libraries from NVIDIA's wheels.
 
 Runs auditwheel with those libraries left out, gives each binary an $ORIGIN RPATH that reaches them, removes
-build-machine paths, adds the requirements and rewrites RECORD. The input is never changed.
+build-machine paths, adds the requirements with the floors that its symbols need, and rewrites RECORD. The
+input is never changed.
 """
 
 from __future__ import annotations
@@ -11,8 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from chol.cuda import pins
-from chol.errors import ExitCode
-from chol_wheels import findings
+from chol_wheels import beside, findings
 from chol_wheels.repair import Repair, repair
 
 
@@ -34,7 +34,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--exclude", action="append", default=[], metavar="GLOB", help="a further library to leave out"
     )
-    parser.add_argument("--keep-requirements", action="store_true", help="leave the requirements as they are")
+    style = parser.add_mutually_exclusive_group()
+    style.add_argument("--keep-requirements", action="store_true", help="leave the requirements as they are")
+    style.add_argument(
+        "--bounds", action="store_true", help="bound each of NVIDIA's wheels, and leave cuda-toolkit free"
+    )
+    beside.add_option(parser)
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
 
@@ -48,9 +53,11 @@ def execute(args: argparse.Namespace) -> int:
         args.wheel_dir,
         auditwheel_options=options,
         keep_requirements=args.keep_requirements,
+        bounds=args.bounds,
+        beside=args.beside,
     )
     findings.show(report, _lines(report), as_json=args.json)
-    return ExitCode.OK
+    return findings.exit_code(report.findings)
 
 
 def _lines(report: Repair) -> Iterator[str]:
@@ -63,4 +70,12 @@ def _lines(report: Repair) -> Iterator[str]:
             yield f"  linked   {', '.join(change.added_libraries)}"
     yield from (f"copied in {member}" for member in report.copied_in)
     yield from (f"required {requirement}" for requirement in report.added_requirements)
+    yield from (
+        f"required {new} in place of {old}, a retired name" for old, new in report.replaced_requirements
+    )
+    if not report.beside and any(each.startswith(pins.TOOLKIT) for each in report.added_requirements):
+        yield f"  {pins.CAUTION}"
+    for coexistence in report.beside:
+        yield from coexistence.lines()
+    yield from findings.describe(report.findings)
     yield f"wrote {report.wheel}"

@@ -1,0 +1,1 @@
+"""What each release of NVIDIA's wheels requires, exports and imports: the table, and what reads it."""
