@@ -2,64 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
-from chol.cuda import pins
 from chol_wheels import nvidia
 from chol_wheels.installation import Installation, Package
+from chol_wheels.symbols import bounds, gaps, table
+from chol_wheels.symbols.gaps import Use
+from chol_wheels.symbols.installs import Installs
+from chol_wheels.symbols.table import Release
 
 
-def realign(installation: Installation, requester: Package, provider: Package) -> str:
-    """How to give `requester` the symbols that `provider` lacks, by moving to one release's libraries."""
+def realign(
+    installation: Installation, requester: Package, provider: Package, symbols: Iterable[str] = ()
+) -> str:
+    """How to give `requester` the `symbols` that `provider` lacks."""
     part = nvidia.by_distribution(provider.name)
     assert part is not None
-    installed = {
-        each.name: package
-        for each in nvidia.parts()
-        if each.major == part.major and (package := installation.packages.get(each.component.distribution))
-    }
-    # Newest first, so that ties go to the newest.
-    releases = [
-        parts
-        for name, parts in reversed([*pins.releases().items()])
-        if pins.is_version(name, str(part.major))
+    uses = []
+    if not nvidia.by_distribution(requester.name):  # what NVIDIA's own libraries need is in the table
+        releases = table.shipped()[provider.name].values()
+        for soname in part.component.sonames:
+            known = (each.libraries[soname].exports for each in releases if soname in each.libraries)
+            uses.append(
+                Use(requester.name, provider.name, soname, frozenset(symbols) & frozenset().union(*known))
+            )
+    # Failing the table, the symbols or the installed releases are newer than it is.
+    return _mend(installation, [part], uses, [requester.name]) or installation.command(
+        "install", ["--upgrade", provider.name]
+    )
+
+
+def add(installation: Installation, parts: Sequence[nvidia.Part]) -> str:
+    """How to install components at versions that fit those that are there."""
+    names = [part.component.distribution + (part.component.specifier or "") for part in parts]
+    return _mend(installation, parts, [], []) or installation.command("install", names)
+
+
+def _mend(
+    installation: Installation, parts: Sequence[nvidia.Part], uses: Sequence[Use], dearest: Collection[str]
+) -> str | None:
+    """The command that makes the libraries load, within other packages' pins if it can. It moves few."""
+    major, known = parts[0].major, table.shipped()
+    present = [
+        p for p in nvidia.parts() if p.major == major and p.component.distribution in installation.packages
     ]
-    asking = nvidia.by_distribution(requester.name)
-    if asking and asking.name in releases[0]:
-        # Any release mends one NVIDIA library's need of another. The requester's own changes the least.
-        own = [parts for parts in releases if parts[asking.name] == requester.version]
-        candidates = own + releases if own else []
-    elif part.name in releases[0]:
-        candidates = [parts for parts in releases if Version(parts[part.name]) > Version(provider.version)]
-    else:
-        candidates = []
-    if not candidates:
-        return installation.command("install", ["--upgrade", provider.name])
-    moves = [_moves(installed, parts) for parts in candidates]
-    # The first that other packages' pins allow, if any is.
-    best = next((move for move in moves if move and not _objections(installation, move)), moves[0])
-    command = installation.command("install", [f"{name}=={version}" for name, version in best.items()])
-    if objections := _objections(installation, best):
-        return f"{command}  # overrides the pins of {', '.join(objections)}"
-    return command
+    components = list(dict.fromkeys(part.component for part in (*present, *parts)))
+    versions = {name: package.version for name, package in installation.packages.items()}
+    installed = [
+        known[c.distribution].get(versions[c.distribution]) for c in components if c.distribution in versions
+    ]
+    if None in installed:
+        return None
+    # Beside those asked for, only the libraries that link others can be upset by a move.
+    roots = [p.component for p in present if any(map(gaps.uses_of, known[p.component.distribution].values()))]
+    wanted = [*uses, *gaps.plain_uses([*(part.component for part in parts), *roots])]
+    pinned = [(owner, each) for owner, each in installation.in_force() if nvidia.by_distribution(each.name)]
+    names = [component.distribution for component in components]
+    for kept in ([each for _, each in pinned if canonicalize_name(each.name) in names], []):
+        installs = Installs([*names, *kept])
+        stay = sorted(filter(None, installed), key=lambda release: release.distribution not in dearest)
+        if chosen := _fewest_moves(installs, wanted, stay):
+            moves = {r.distribution: r.version for r in chosen if versions.get(r.distribution) != r.version}
+            if not moves:
+                return None
+            command = installation.command(
+                "install", [f"{name}=={version}" for name, version in moves.items()]
+            )
+            objectors = ", ".join(sorted(set(_objections(pinned, moves))))
+            return f"{command}  # overrides the pins of {objectors}" if objectors else command
+    return None
 
 
-def _moves(installed: Mapping[str, Package], release: Mapping[str, str]) -> dict[str, str]:
-    return {
-        installed[name].name: version
-        for name, version in release.items()
-        if name in installed and installed[name].version != version
-    }
+def _fewest_moves(
+    installs: Installs, uses: Sequence[Use], installed: Sequence[Release]
+) -> list[Release] | None:
+    """A set of releases that loads, keeping each installed one in turn if that still leaves one."""
+    kept: list[Release] = []
+    for release in installed:
+        if bounds.newest_to_load(installs, uses, [*kept, release]):
+            kept.append(release)
+    return bounds.newest_to_load(installs, uses, kept)
 
 
-def _objections(installation: Installation, moves: Mapping[str, str]) -> list[str]:
-    objectors = {
-        package.name
-        for package, requirement in installation.in_force()
-        if (version := moves.get(canonicalize_name(requirement.name)))
-        and not requirement.specifier.contains(version)
-    }
-    return sorted(objectors)
+def _objections(pinned: Iterable[tuple[Package, Requirement]], moves: dict[str, str]) -> Iterator[str]:
+    for package, requirement in pinned:
+        version = moves.get(canonicalize_name(requirement.name))
+        if version and not requirement.specifier.contains(version):
+            yield package.name

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import csv
+import functools
+import hashlib
 import importlib.metadata
 import json
+import os
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -29,6 +33,18 @@ class Package:
     version: str
     requirements: tuple[Requirement, ...]
     libraries: tuple[str, ...]
+    digests: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def wrote(self, path: str) -> bool:
+        """Whether a library's bytes are those that RECORD gives, as they are taken to be if it has none."""
+        algorithm, _, digest = self.digests.get(path, "").partition("=")
+        try:
+            return (
+                algorithm not in ("sha256", "sha384", "sha512")
+                or _digest(path, algorithm, Path(path).stat()) == digest
+            )
+        except OSError:
+            return False
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -61,7 +77,8 @@ class Installation:
         if "pip" in self.packages:
             confirm = ["--yes"] if verb == "uninstall" else []
             return shlex.join([self.python, "-m", "pip", verb, *confirm, *arguments])
-        return shlex.join(["uv", "pip", verb, "--python", self.python, *arguments])
+        uv = ["uv"] if shutil.which("uv") else tools.uv()
+        return shlex.join([*uv, "pip", verb, "--python", self.python, *arguments])
 
     def _applies(self, requirement: Requirement, extras: set[str]) -> bool:
         environment = {
@@ -89,11 +106,13 @@ def inspect(python: str) -> Installation:
         # One package with unreadable metadata must not hide the rest.
         with contextlib.suppress(OSError, UnicodeDecodeError, csv.Error):
             if name := _name(distribution):
+                libraries = dict(_libraries(distribution))
                 package = Package(
                     canonicalize_name(name),
                     distribution.version,
                     tuple(_requirements(distribution)),
-                    tuple(_libraries(distribution)),
+                    tuple(libraries),
+                    libraries,
                 )
                 packages.setdefault(package.name, package)
     return Installation(executable, version, packages)
@@ -111,8 +130,15 @@ def _requirements(distribution: importlib.metadata.Distribution) -> Iterator[Req
             yield Requirement(line)
 
 
-def _libraries(distribution: importlib.metadata.Distribution) -> Iterator[str]:
+def _libraries(distribution: importlib.metadata.Distribution) -> Iterator[tuple[str, str]]:
     # `Distribution.files` leaves out the files that have gone missing, and those matter here.
     for row in csv.reader((distribution.read_text("RECORD") or "").splitlines()):
         if row and ".so" in Path(row[0]).suffixes:
-            yield str(distribution.locate_file(row[0]))
+            yield str(distribution.locate_file(row[0])), "".join(row[1:2])
+
+
+@functools.lru_cache
+def _digest(path: str, algorithm: str, status: os.stat_result) -> str:
+    """A file's hash as RECORD spells it. `status` only keeps a changed file out of the cache."""
+    with Path(path).open("rb") as stream:
+        return base64.urlsafe_b64encode(hashlib.file_digest(stream, algorithm).digest()).rstrip(b"=").decode()

@@ -142,14 +142,14 @@ def runtime(workshop):
     ("link", "requires", "severity", "fix"),
     [
         ("libcudart.so.12", "nvidia-cuda-runtime-cu12", "warning", "cuda_runtime/lib on LD_LIBRARY_PATH"),
-        ("libcurand.so.10", "nvidia-cuda-runtime-cu12", "warning", "cuda-toolkit[curand]>=12.4,<13"),
+        ("libcurand.so.10", "nvidia-cuda-runtime-cu12", "warning", "nvidia-curand-cu12"),
         ("libcufft.so.12", "cuda-toolkit[cufft]==13.*", "error", "cuda-toolkit[cufft]==13.*"),
     ],
 )
 def test_a_package_that_finds_no_library_is_named(
     new_environment, workshop, doctor, runtime, monkeypatch, link, requires, severity, fix
 ):
-    monkeypatch.setattr("chol_wheels.doctor._system_libraries", dict)
+    monkeypatch.setattr("chol_wheels.doctor.environment.system_libraries", dict)
     wheel = workshop.wheel({"demo/core.so": workshop.library("core.so", links=[link])}, requires=[requires])
     (finding,) = doctor(new_environment("--no-deps", wheel, runtime)).json["findings"]
     assert (finding["kind"], finding["severity"]) == ("unresolved", severity)
