@@ -25,7 +25,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from chol import atomic
 from chol.errors import InputError, UnavailableError
-from chol_wheels import elf, linker
+from chol_wheels import elf, linker, pe
 
 # NVIDIA's largest wheels unpack to about 1 GiB, at under three times their packed size.
 MAX_BYTES = 16 * 2**30
@@ -37,6 +37,8 @@ MAX_MEMBERS = 200_000
 PREFIX = "/prefix"
 SITE = f"{PREFIX}/lib/python3.X/site-packages"
 _SCHEME = {"purelib": SITE, "platlib": SITE, "scripts": f"{PREFIX}/bin", "data": PREFIX}
+
+WINDOWS = "win_amd64"
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 # A bad bzip2 stream, an offset before the start of the archive, or a file and a folder of one name.
@@ -65,6 +67,10 @@ class Wheel:
         """The architecture in its Linux tag, such as `x86_64`."""
         found = (re.fullmatch(r"(?:linux|manylinux[\d_]*)_([a-z].*)", tag.platform) for tag in self.tags)
         return min((match[1] for match in found if match), default=None)
+
+    @property
+    def windows(self) -> bool:
+        return any(tag.platform == WINDOWS for tag in self.tags)
 
     @property
     def python_version(self) -> str | None:
@@ -116,7 +122,7 @@ def stays_inside(entry: str, binary: str) -> bool:
 
 
 def unpack(path: Path, folder: Path) -> Wheel:
-    """Unpack a Linux or pure wheel into the new folder `folder`, or refuse it with an `InputError`."""
+    """Unpack a wheel into the new folder `folder`, or refuse it with an `InputError`."""
     try:
         return _unpack(path, folder)
     except UnavailableError:
@@ -155,8 +161,8 @@ def _unpack(path: Path, folder: Path) -> Wheel:
         name, _, _, tags = parse_wheel_filename(path.name)
     except InvalidWheelFilename:
         raise _RefusalError("is not named as a wheel is: NAME-VERSION-PYTHON-ABI-PLATFORM.whl") from None
-    if not any(tag.platform.startswith(("any", "linux", "manylinux")) for tag in tags):
-        raise _RefusalError("is not for Linux with glibc, the only platform whose wheels this examines")
+    if not any(tag.platform.startswith(("any", "linux", "manylinux", WINDOWS)) for tag in tags):
+        raise _RefusalError(f"is not for Linux with glibc or for {WINDOWS}, the platforms that this examines")
     with zipfile.ZipFile(path) as archive:
         _check_listing(archive.infolist(), path.stat().st_size)
         for member in archive.infolist():
@@ -168,7 +174,8 @@ def _unpack(path: Path, folder: Path) -> Wheel:
                     shutil.copyfileobj(source, copy)
                 target.chmod(_permissions(member.external_attr >> 16))
     dist_info = _dist_info(folder)
-    binaries = {member: binary for member in _members(folder) if (binary := elf.read(folder / member))}
+    read = pe.read if any(tag.platform == WINDOWS for tag in tags) else elf.read
+    binaries = {member: binary for member in _members(folder) if (binary := read(folder / member))}
     return Wheel(path, folder, name, tags, dist_info.name, tuple(_requirements(dist_info)), binaries)
 
 

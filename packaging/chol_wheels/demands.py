@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from chol.cuda import pins
-from chol_wheels import audit, nvidia
+from chol_wheels import needs, nvidia
 from chol_wheels.elf import Binary
 from chol_wheels.family import Family, shown
+from chol_wheels.loading import libraries
 from chol_wheels.symbols import gaps, reading, table
 from chol_wheels.symbols.bounds import Demand
 from chol_wheels.symbols.gaps import Use
@@ -17,11 +18,14 @@ def of(
     family: Family, entry: pins.Pins | None = None, names: Iterable[str] = (), *, opened: bool = True
 ) -> Demand:
     """The demand of a family, or of it and of further components by `names`."""
-    entry = entry or pins.for_major(audit.likely_major(family))
+    entry = entry or pins.for_major(needs.likely_major(family))
     binaries = {
         p: b for p, b in family.binaries.items() if not nvidia.is_library_wheel(family.owners[p].name)
     }
     uses = [*linked(binaries, entry), *gaps.plain_uses(entry.closure(names))]
+    if opened:
+        late = (each for each in needs.of(family) if not each.linked and each.part.major == entry.major)
+        uses += [Use(shown(each.requester), each.part.component.distribution, each.library) for each in late]
     return Demand(entry, tuple(uses), family.machine)
 
 
@@ -44,7 +48,7 @@ def _from_elsewhere(
     if not loose:
         return loose
     own = {symbol for symbol in loose for each in binaries.values() if symbol in each.symbols.exported}
-    seen = {path.rpartition("/")[2] for path in binaries} | audit.manylinux_libraries()
+    seen = {path.rpartition("/")[2] for path in binaries} | libraries.manylinux()
     if all(name in seen or name.startswith("ld-") or nvidia.component_name(name) for name in binary.needed):
         return own
     releases = table.shipped()[distribution].values()

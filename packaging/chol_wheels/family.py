@@ -16,6 +16,14 @@ from chol.errors import InputError
 from chol_wheels import archive, linker, nvidia
 from chol_wheels.elf import Binary
 
+_LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
+_WINDOWS = {
+    "os_name": "nt",
+    "sys_platform": "win32",
+    "platform_system": "Windows",
+    "platform_machine": "AMD64",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Family:
@@ -26,8 +34,10 @@ class Family:
         machine: Their architecture.
         binaries: Every binary, by its installed path.
         owners: The wheel of each of those paths.
-        requirements: The NVIDIA requirements in force on Linux, with no markers.
+        requirements: The NVIDIA requirements in force on their platform, with no markers.
         others: The other requirements in force.
+        extras: The extras that the user asked for.
+        files: Every member, unpacked, by its installed path.
     """
 
     wheels: tuple[archive.Wheel, ...]
@@ -36,6 +46,16 @@ class Family:
     owners: dict[str, archive.Wheel]
     requirements: tuple[Requirement, ...]
     others: tuple[Requirement, ...]
+    extras: tuple[str, ...] = ()
+    files: dict[str, Path] = dataclasses.field(default_factory=dict)
+
+    @property
+    def windows(self) -> bool:
+        return any(wheel.windows for wheel in self.wheels)
+
+    def owner(self, path: str) -> archive.Wheel:
+        """The wheel of any installed file."""
+        return next(wheel for wheel in self.wheels if self.files[path].is_relative_to(wheel.folder))
 
     @property
     def names(self) -> str:
@@ -53,6 +73,8 @@ def gather(paths: Sequence[Path], folder: Path, extras: Collection[str] = ()) ->
     wheels = tuple(archive.unpack(path, folder / str(index)) for index, path in enumerate(paths))
     names = [wheel.name for wheel in wheels]
     machines = sorted({wheel.machine for wheel in wheels if wheel.machine})
+    if machines and any(wheel.windows for wheel in wheels):
+        raise InputError("wheels for Linux and Windows cannot be installed together; audit them apart")
     if repeated := sorted({name for name in names if names.count(name) > 1}):
         raise InputError(f"two wheels of {repeated[0]} cannot be installed together; audit them one by one")
     if len(machines) > 1:
@@ -61,12 +83,13 @@ def gather(paths: Sequence[Path], folder: Path, extras: Collection[str] = ()) ->
         )
     machine = machines[0] if machines else "x86_64"
     for wheel in wheels:
-        if wheel.machine and wheel.binaries and all(b.is_foreign(machine) for b in wheel.binaries.values()):
+        tagged = wheel.machine or wheel.windows
+        if tagged and wheel.binaries and all(b.is_foreign(machine) for b in wheel.binaries.values()):
             raise InputError(
                 f"{wheel.path} is tagged for {machine}, and none of its binaries is built for it"
             )
     members = [(archive.installed_path(name), wheel, name) for wheel in wheels for name in wheel.binaries]
-    files = [archive.installed_path(name) for wheel in wheels for name in wheel.members]
+    files = {archive.installed_path(name): wheel.folder / name for wheel in wheels for name in wheel.members}
     requirements = in_force(wheels, machine, extras)
     return Family(
         wheels,
@@ -77,6 +100,8 @@ def gather(paths: Sequence[Path], folder: Path, extras: Collection[str] = ()) ->
         owners={path: wheel for path, wheel, _ in members},
         requirements=tuple(filter(nvidia.is_nvidia, requirements)),
         others=tuple(each for each in requirements if not nvidia.is_nvidia(each)),
+        extras=tuple(extras),
+        files=files,
     )
 
 
@@ -85,8 +110,10 @@ def in_force(
 ) -> list[Requirement]:
     """The requirements that apply once the wheels install, with the extras that they ask of each other."""
     chosen = {wheel.name: {"", *extras} for wheel in wheels}
+    windows = any(wheel.windows for wheel in wheels)
+    platform = _WINDOWS if windows else {**_LINUX, "platform_machine": machine}
     while True:
-        active = [each for wheel in wheels for each in _applying(wheel, machine, chosen[wheel.name])]
+        active = [each for wheel in wheels for each in _applying(wheel, platform, chosen[wheel.name])]
         count = sum(map(len, chosen.values()))
         for each in active:
             chosen.get(canonicalize_name(each.name), set()).update(each.extras)
@@ -94,14 +121,11 @@ def in_force(
             return active
 
 
-def _applying(wheel: archive.Wheel, machine: str, extras: Collection[str]) -> Iterator[Requirement]:
+def _applying(
+    wheel: archive.Wheel, platform: dict[str, str], extras: Collection[str]
+) -> Iterator[Requirement]:
     """One wheel's requirements whose markers hold, stripped of those markers."""
-    environment = {
-        "os_name": "posix",
-        "sys_platform": "linux",
-        "platform_system": "Linux",
-        "platform_machine": machine,
-    }
+    environment = dict(platform)
     if version := wheel.python_version:
         environment |= {"python_version": version, "python_full_version": f"{version}.0"}
     for requirement in wheel.requirements:
@@ -119,7 +143,7 @@ def _applying(wheel: archive.Wheel, machine: str, extras: Collection[str]) -> It
             yield Requirement(f"{requirement.name}{named}{requirement.specifier}")
 
 
-def _as_installed(binary: Binary, path: str, wheel: archive.Wheel, files: Sequence[str]) -> Binary:
+def _as_installed(binary: Binary, path: str, wheel: archive.Wheel, files: Collection[str]) -> Binary:
     """The binary, with each search path entry respelled to lead where it would once `files` are installed."""
 
     def exists(folder: str) -> bool:

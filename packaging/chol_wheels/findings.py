@@ -18,6 +18,9 @@ FORMAT = 1
 class Kind(StrEnum):
     """The kinds of finding. These names appear in the JSON output, so they do not change."""
 
+    UNLOADABLE = "unloadable"
+    LOAD_FAILED = "load-failed"
+    RETIRED = "retired"
     UNRESOLVED = "unresolved"
     UNDECLARED = "undeclared"
     ABSOLUTE_PATH = "absolute-path"
@@ -41,7 +44,10 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One fault: `package` is the distribution to blame, and `fix` says how to mend it."""
+    """One fault: `package` is the distribution to blame, and `fix` says how to mend it.
+
+    A warning is `uncertain` if it may stop the wheel from loading, and we cannot tell.
+    """
 
     kind: Kind
     package: str
@@ -49,11 +55,24 @@ class Finding:
     fix: str
     severity: Severity = Severity.ERROR
     symbols: tuple[str, ...] = ()
+    uncertain: bool = False
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    CANNOT_TELL = "cannot tell"
+    FAILED = "failed"
+
+
+def verdict(findings: Sequence[Finding]) -> Verdict:
+    if exit_code(findings):
+        return Verdict.FAILED
+    return Verdict.CANNOT_TELL if any(each.uncertain for each in findings) else Verdict.PASSED
 
 
 def ordered(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Each finding once, errors first."""
-    return tuple(sorted(dict.fromkeys(findings), key=lambda finding: finding.severity))
+    """Each finding once: errors first, then what may be one."""
+    return tuple(sorted(dict.fromkeys(findings), key=lambda each: (each.severity, not each.uncertain)))
 
 
 def exit_code(findings: Iterable[Finding]) -> ExitCode:
@@ -62,7 +81,8 @@ def exit_code(findings: Iterable[Finding]) -> ExitCode:
 
 def describe(findings: Sequence[Finding]) -> Iterator[str]:
     for finding in findings:
-        yield f"{finding.severity} [{finding.kind}] {finding.package}: {finding.message}"
+        doubt = ", cannot tell" if finding.uncertain else ""
+        yield f"{finding.severity} [{finding.kind}{doubt}] {finding.package}: {finding.message}"
         yield f"  fix: {finding.fix}"
         yield ""
 
@@ -70,6 +90,12 @@ def describe(findings: Sequence[Finding]) -> Iterator[str]:
 def tally(findings: Sequence[Finding]) -> str:
     counts = {severity: sum(each.severity is severity for each in findings) for severity in Severity}
     return ", ".join(f"{count} {severity}{'s' * (count != 1)}" for severity, count in counts.items())
+
+
+def some(names: Sequence[str], limit: int = 3) -> str:
+    """The first few of `names` as a phrase, with a count of the rest."""
+    shown = [*names[:limit], f"{len(names) - limit} more"] if len(names) > limit else list(names)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def show(report: Any, lines: Iterable[str], *, as_json: bool) -> None:

@@ -33,6 +33,7 @@ class Route(StrEnum):
     LIBRARY_PATH = "LD_LIBRARY_PATH"
     RUNPATH = "RUNPATH"
     SYSTEM = "the system"
+    DLL_FOLDER = "a DLL folder"
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +134,7 @@ class Linker:
         for link in links:
             if link.path and nvidia.component_name(link.name):
                 requester = self._binary(link.requester)
-                absent = _taken_from(link.name, requester) - self._binary(link.path).symbols.exported
+                absent = taken_from(link.name, requester) - self._binary(link.path).symbols.exported
                 # A symbol with no version may come from any library that is loaded with the requester.
                 if unversioned := {name for name in absent if not requester.symbols.undefined[name]}:
                     for path in {each.path for each in self.load(link.requester) if each.path}:
@@ -163,7 +164,19 @@ class Linker:
         yield self.system.get(name), Route.SYSTEM
 
 
-def _taken_from(soname: str, requester: Binary) -> set[str]:
+class WindowsLinker(Linker):
+    """Windows' loader as Python has it search: beside the file that Python loads, then in `library_path`.
+
+    Those are the folders of `os.add_dll_directory`. PATH is not searched. `preloaded` is in lower case.
+    """
+
+    def _candidates(self, name: str, chain: Sequence[str]) -> Iterator[tuple[str | None, Route]]:
+        yield self.preloaded.get(name.lower()), Route.PRELOAD
+        for folder in (*map(posixpath.dirname, chain[-1:]), *self.library_path):
+            yield posixpath.join(folder, name), Route.DLL_FOLDER
+
+
+def taken_from(soname: str, requester: Binary) -> set[str]:
     """The undefined symbols that `requester` expects of one library.
 
     Most of NVIDIA's libraries version every symbol with their SONAME. NCCL does not, so a symbol with no

@@ -15,11 +15,12 @@ from packaging.requirements import Requirement
 
 from chol.cuda import pins
 from chol.errors import InputError, UnavailableError
-from chol_wheels import archive, audit, declarations, family, linker, nvidia, tools
+from chol_wheels import archive, declarations, family, linker, nvidia, tools
 from chol_wheels.beside import Coexistence
 from chol_wheels.elf import Binary
 from chol_wheels.findings import Finding
 from chol_wheels.index import Index
+from chol_wheels.loading import libraries
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +98,7 @@ def _check_repairable(wheel: archive.Wheel, entry: pins.Pins) -> None:
     if not wheel.binaries or wheel.machine is None:
         raise refuse("it is not a platform wheel with Linux binaries.")
     for member, binary in wheel.binaries.items():
-        if nvidia.is_copy(member, binary.soname):
+        if libraries.is_copy(binary) and not libraries.product(libraries.unhashed(binary.soname or "")):
             raise refuse(f"{member} is a copy of an NVIDIA library. Repair the wheel as built, without it.")
         for name in filter(nvidia.component_name, binary.needed):
             if entry.major not in (majors := [part.major for part in nvidia.providers(name)]):
@@ -140,7 +141,7 @@ def _lead_to_own_libraries(wheel: archive.Wheel) -> None:
         lacking = []
         for name in binary.needed:
             holders = [posixpath.dirname(each) for each in paths if posixpath.basename(each) == name]
-            if len(holders) == 1 and holders[0] not in reached and name not in audit.manylinux_libraries():
+            if len(holders) == 1 and holders[0] not in reached and name not in libraries.manylinux():
                 lacking.append(linker.relative_entry(holders[0], path))
         if lacking:
             relocatable = filter(linker.is_relocatable, present)

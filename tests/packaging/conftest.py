@@ -5,8 +5,10 @@ import hashlib
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,10 +125,22 @@ class Workshop:
         _run("cc", "-shared", "-fPIC", "-o", file, place / "source.c", *options, *linked)
         return file
 
-    def wheel(self, files, *, name="demo", requires=(), tag=LINUX):
+    def extension(self, name, *, code="", flags=(), **options):
+        """Compile a module that Python can import."""
+        code += f"""
+            #include <Python.h>
+            static PyModuleDef module = {{PyModuleDef_HEAD_INIT, "{name}"}};
+            PyObject *PyInit_{name}(void) {{ return PyModule_Create(&module); }}
+        """
+        headers = f"-I{sysconfig.get_path('include')}"
+        return self.library(f"{name}.abi3.so", code=code, flags=[headers, *flags], **options)
+
+    def wheel(self, files, *, name="demo", version="1.0", requires=(), tag=LINUX):
         """Pack a wheel of `files`, which maps each member to a file or to bytes."""
-        info = f"{name}-1.0.dist-info"
-        headers = ["Metadata-Version: 2.1", f"Name: {name}", "Version: 1.0"]
+        info = f"{name}-{version}.dist-info"
+        headers = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+        extras = {extra for each in requires for extra in re.findall(r"extra == '(.+?)'", each)}
+        headers += [f"Provides-Extra: {each}" for each in sorted(extras)]
         headers += [f"Requires-Dist: {each}" for each in requires]
         members = {
             member: each.read_bytes() if isinstance(each, Path) else each for member, each in files.items()
@@ -138,7 +152,7 @@ class Workshop:
             digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).rstrip(b"=").decode()
             record += f"{member},sha256={digest},{len(content)}\n"
         members[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
-        path = self._place() / f"{name}-1.0-{tag}.whl"
+        path = self._place() / f"{name}-{version}-{tag}.whl"
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for member, content in members.items():
                 archive.writestr(member, content)

@@ -10,6 +10,7 @@ import pytest
 PIN = "cuda-toolkit[cublas]==13.*"
 RPATH = "$ORIGIN/../nvidia/cu13/lib"
 LT = "libcublasLt.so.13"
+CUDNN = {"links": ["libcudnn.so.9"], "rpath": "$ORIGIN/../nvidia/cudnn/lib"}
 
 
 @pytest.fixture
@@ -31,6 +32,13 @@ def audit(chol_wheels, workshop):
         {"links": [LT, "libcuda.so.1", "libnvidia-ml.so.1", "libstdc++.so.6"]},
         {"requires": ["nvidia-cublas==13.*"]},
         {"requires": ["NVIDIA_cusolver"]},
+        {"requires": ["nvidia-cudnn-cu13>=9.14"]},
+        {**CUDNN, "links": ["libcudnn.so.8"], "requires": ["nvidia-cudnn-cu12>=8.9,<9"]},
+        {
+            "links": ["libcufft.so.10"],
+            "requires": ["nvidia-cufft-cu11"],
+            "rpath": "$ORIGIN/../nvidia/cufft/lib",
+        },
         {"requires": ["cuda-toolkit[all]==13.9.1"]},
         {"requires": [f"{PIN}; sys_platform == 'linux'", "nvidia-cublas-cu12; os_name == 'nt'"]},
         {"member": "demo-1.0.data/platlib/demo/core.so"},
@@ -39,7 +47,7 @@ def audit(chol_wheels, workshop):
         {"member": "core.so", "rpath": "${ORIGIN}/nvidia/cu13/lib"},
         {
             "links": ["libcudnn.so.9", "libcudnn_ops.so.9"],
-            "requires": ["nvidia-cudnn-cu12"],
+            "requires": ["nvidia-cudnn-cu12==9.*"],
             "rpath": "$ORIGIN/../nvidia/cudnn/lib",
         },
     ],
@@ -60,16 +68,17 @@ def test_a_sound_wheel_passes(audit, sound):
         (
             {"requires": ["cuda-toolkit[cufft]==13.*"]},
             ["undeclared"],
-            "no requirement installs nvidia-cublas",
+            f"{LT}, which no requirement installs",
         ),
         ({"requires": [f"{PIN}; extra == 'gpu'"]}, ["undeclared"], "--extra"),
-        ({"requires": [f"{PIN}; sys_platform == 'win32'"]}, ["undeclared"], "nvidia-cublas"),
-        ({"links": [LT, "libother.so.1"]}, ["unresolved"], "libother.so.1, which is not in these wheels"),
-        ({"links": ["libcublasLt.so.11"]}, ["unresolved"], "pins for CUDA 12 and 13 do not cover"),
+        ({"requires": [f"{PIN}; sys_platform == 'win32'"]}, ["undeclared"], f"Require {PIN}"),
+        ({"links": [LT, "libother.so.1"]}, ["unresolved"], "libother.so.1, which is neither in these"),
+        ({"links": ["libcublasLt.so.11"]}, ["undeclared"], "Require nvidia-cublas-cu11"),
+        ({"links": ["libcublasLt.so.10"]}, ["unresolved"], "pins for CUDA 12 and 13 do not cover"),
         ({"rpath": "$ORIGIN/build/../../nvidia/cu13/lib"}, ["unresolved"], f"Add {RPATH} to its RPATH"),
         ({"requires": [PIN, "cuda-toolkit<13"]}, ["unsatisfiable"], "cuda-toolkit<13"),
         ({"requires": ["cuda-toolkit[cublas]==13.2.*", "nvidia-cublas<13.1"]}, ["unsatisfiable"], "<13.1"),
-        ({"links": [LT, "libcufile.so.0"]}, ["undeclared"], "Require NVIDIA's cufile wheel"),
+        ({"links": [LT, "libcufile.so.0"]}, ["undeclared"], "Require nvidia-cufile."),
         (
             {
                 "links": [LT, "libcusparseLt.so.0"],
@@ -77,13 +86,15 @@ def test_a_sound_wheel_passes(audit, sound):
                 "rpath": "$ORIGIN",
             },
             ["unresolved"],
-            "which nvidia-cusparselt-cu13 installs, but no search path leads there",
+            "will be in nvidia/cusparselt/lib, but no search path leads there",
         ),
-        ({"rpath": f"{RPATH}:/home/ci/build"}, ["absolute-path"], "/home/ci/build"),
-        ({"rpath": f"{RPATH}:lib"}, ["absolute-path"], "in lib."),
-        ({"rpath": f"{RPATH}:$ORIGIN/{'../' * 9}usr/lib"}, ["absolute-path"], "../usr/lib"),
-        ({"runpath": RPATH}, ["shadowable"], "by RUNPATH"),
-        ({"requires": [PIN, "nvidia-cufft-cu12"]}, ["mixed-majors"], "nvidia-cufft-cu12"),
+        ({"requires": [PIN, "nvidia-cusparse-cu13"]}, ["retired"], "Require nvidia-cusparse in its place"),
+        ({**CUDNN, "links": ["libcudnn.so.8"], "requires": ["nvidia-cudnn-cu12"]}, ["undeclared"], "==8.*"),
+        (
+            {**CUDNN, "requires": ["nvidia-cudnn-cu12==8.9.*"]},
+            ["undeclared", "unresolved"],
+            "==9.* in place of",
+        ),
         ({"requires": ["cuda-toolkit[cublas]"]}, ["mixed-majors"], "nvidia-cublas-cu12"),
         ({"requires": ["cuda-toolkit[cublas]==12.*"]}, ["mixed-majors", "undeclared"], f"links {LT}"),
     ],
@@ -96,6 +107,49 @@ def test_a_broken_wheel_fails_for_its_own_reason(audit, fault, kinds, said):
 
 
 @pytest.mark.parametrize(
+    ("hazard", "kind", "said"),
+    [
+        ({"rpath": f"{RPATH}:/home/ci/build"}, "absolute-path", "/home/ci/build"),
+        ({"rpath": f"{RPATH}:lib"}, "absolute-path", "in lib."),
+        ({"rpath": f"{RPATH}:$ORIGIN/{'../' * 9}usr/lib"}, "absolute-path", "../usr/lib"),
+        ({"runpath": RPATH}, "shadowable", "by RUNPATH"),
+        ({"requires": [PIN, "nvidia-cufft-cu12"]}, "mixed-majors", "nvidia-cufft-cu12"),
+    ],
+    ids=lambda value: str(value) if isinstance(value, dict) else "",
+)
+def test_a_hazard_in_a_wheel_that_loads_fails_only_a_strict_audit(audit, hazard, kind, said):
+    answer = audit(**hazard)
+    assert (answer.code, answer.json["verdict"], answer.kinds("warning")) == (0, "passed", [kind])
+    assert said in answer.json["findings"][0]["message"]
+    assert audit("--strict", **hazard).code == 1
+
+
+def test_the_json_keeps_its_fields(audit):
+    report = audit(requires=[]).json
+    assert report["format"] == 1
+    assert {"wheels", "requirements", "edges", "proposal"} <= report.keys()
+    assert report["binaries"] == 1
+    assert {"kind", "package", "message", "fix", "severity", "symbols"} <= report["findings"][0].keys()
+
+
+def test_a_wheel_with_no_nvidia_library_passes_and_says_so_but_has_no_range(chol_wheels, workshop):
+    wheel = workshop.wheel({"demo/core.so": workshop.library("core.so")})
+    answer = chol_wheels("audit", wheel)
+    assert answer.code == 0
+    assert "Examined 1 binary.\n  No NVIDIA library is linked" in answer.out
+    ranged = chol_wheels("audit", wheel, "--range")
+    assert ranged.code == 5
+    assert "--range had nothing to check" in ranged.err
+    assert "Passed" not in ranged.out
+
+
+def test_a_library_that_is_only_named_like_nvidias_is_the_wheels_own(audit, workshop):
+    own = workshop.library("libcudnn.so", defines=["demo_convolve"])
+    answer = audit(links=[own], files={"demo/libcudnn.so": own}, rpath="$ORIGIN")
+    assert (answer.code, answer.json["findings"]) == (0, [])
+
+
+@pytest.mark.parametrize(
     ("member", "soname"),
     [
         ("demo.libs/libcudart-0f3a9b1c.so.13.0.96", "libcudart-0f3a9b1c.so.13.0.96"),
@@ -104,7 +158,8 @@ def test_a_broken_wheel_fails_for_its_own_reason(audit, fault, kinds, said):
     ],
 )
 def test_a_vendored_library_is_found_under_any_name(audit, workshop, member, soname):
-    assert audit(files={member: workshop.library(soname)}).kinds() == ["vendored"]
+    severity = "error" if soname == "libcuda.so" else "warning"
+    assert audit(files={member: workshop.library(soname)}).kinds(severity) == ["vendored"]
 
 
 def test_a_copy_of_an_nvidia_library_outside_the_table_is_a_warning(audit, workshop):
@@ -269,6 +324,6 @@ def test_a_bad_archive_is_refused(chol_wheels, workshop, tmp_path, command, dama
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("tag", ["py3-none-win_amd64", f"py3-none-musllinux_1_2_{platform.machine()}"])
+@pytest.mark.parametrize("tag", ["py3-none-win32", f"py3-none-musllinux_1_2_{platform.machine()}"])
 def test_other_platforms_are_refused(chol_wheels, workshop, tag):
     assert "not for Linux with glibc" in chol_wheels("audit", workshop.wheel({}, tag=tag)).err

@@ -36,7 +36,7 @@ def repair(chol_wheels, tmp_path):
 
 def test_a_repaired_wheel_passes_the_audit_and_the_input_is_untouched(chol_wheels, repair, built):
     before = built.read_bytes()
-    assert chol_wheels("audit", built, "--json").kinds() == ["absolute-path", "undeclared", "unresolved"]
+    assert chol_wheels("audit", built, "--json").kinds() == ["undeclared", "unresolved"]
     wheel = repair(built)
     assert built.read_bytes() == before
     assert chol_wheels("audit", wheel.path, "--json").json["findings"] == []
