@@ -21,8 +21,11 @@ def main() -> int:
         flags = {"CXXFLAGS": f"{SANITIZERS} -Og -g1", "LDFLAGS": SANITIZERS, "CC": "gcc", "CXX": "g++"}
         build = ["setup.py", "--quiet", "build", "--build-base", folder, "--build-lib", library]
         strict = {**os.environ, **flags, "CHOL_STRICT_BUILD": "1"}
-        if code := subprocess.call([sys.executable, *build], cwd=PROJECT, env=strict):
-            return code
+        built = subprocess.run(
+            [sys.executable, *build], cwd=PROJECT, env=strict, capture_output=True, text=True
+        )
+        if built.returncode:
+            sys.exit(built.stdout + built.stderr)
         # Python itself is not instrumented, so the runtime is preloaded, and Python's own leaks are ignored.
         runtimes = [
             subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()

@@ -18,7 +18,10 @@ namespace chol {
 namespace {
 
 constexpr Index COLUMNS = 24;  // right-hand sides solved at a time
-constexpr Index LARGE = 2048;  // bytes in a member whose successors the processor no longer fetches in time
+
+// Members of these sizes, in bytes, are fetched ahead. The processor foresees smaller ones by itself, and a solve
+// has too little arithmetic to hide the fetching of a large factor's unread half.
+constexpr Index LEAST_FETCHED = 128, MOST_FETCHED_TO_SOLVE = 5000;
 
 // An odd distance between rows spreads them over the cache's sets.
 constexpr Index row_step(Index n) { return n | 1; }
@@ -38,7 +41,7 @@ INLINED Route sides(const Stack &stack, Index first, Index count, Index n) {
 template <class E>
 INLINED Index pace(const Job &job, Index entries) {
     const bool adjacent = job.a.stride[0] == job.n * job.n * E::BYTES;
-    return adjacent && job.a.stride[0] >= LARGE ? E::LANES * job.a.stride[0] / entries + 1 : 0;
+    return adjacent && job.a.stride[0] >= LEAST_FETCHED ? E::LANES * job.a.stride[0] / entries + 1 : 0;
 }
 
 INLINED std::uintptr_t after(const char *member, Index bytes) {
@@ -108,16 +111,17 @@ void run_factor(const Job &job, Index begin, Index end, void *scratch) {
 // Back substitution is forward substitution with the unknowns in reverse order.
 template <class E>
 void run_solve(const Job &job, Index begin, Index end, void *scratch) {
-    const Index n = job.n, step = row_step(n);
+    const Index n = job.n, step = row_step(n), bytes = n * n * E::BYTES;
     const Matrix<E> l = {static_cast<E *>(scratch), step}, y = l.from(n, 0);
     const Matrix<E, ANTITRANSPOSED> l_reversed = {&l(n - 1, n - 1), step};
     const Matrix<E, COLUMNS_REVERSED> y_reversed = {&y(0, n - 1), step};
     const Route in = square<E>(job.a, n, LOWER);
-    Lookahead ahead = {};  // a solve has too little arithmetic to hide fetches behind
+    const Index rate = bytes <= MOST_FETCHED_TO_SOLVE ? pace<E>(job, 2 * n * job.columns) : 0;
     const bool one_factor = job.a.axes == 1 && job.a.stride[0] == 0;
     for (Index first = begin; first < end; first += E::LANES) {
         const Group<E> factors = group_at<E>(job.a, first, end), b = group_at<E>(job.b, first, end);
         const Group<E> results = group_at<E>(job.result, first, end);
+        Lookahead ahead = {after(factors.member[0], E::LANES * bytes), 0, rate, 0, 0};
         if (first == begin || !one_factor) move<IN>(factors, in, l);
         for (Index column = 0; column < job.columns; column += COLUMNS) {
             const Index rows = lesser(COLUMNS, job.columns - column);

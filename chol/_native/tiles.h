@@ -16,7 +16,7 @@ constexpr Index TERMS = 64;
 // Fetches this group's result and the next one's input into the cache, a little with each tile, so that memory
 // and arithmetic work at once. The addresses are only hints, and need not be valid.
 struct Lookahead {
-    std::uintptr_t input, result;
+    std::uintptr_t input, result;  // 0 for a result that is not worth it
     Index bytes_per_entry, done, due;
 
     INLINED void advance(int entries) {
@@ -24,7 +24,7 @@ struct Lookahead {
         Index offset = done;
         for (; offset < due; offset += 64) {
             __builtin_prefetch(reinterpret_cast<const void *>(input + offset), 0, 2);
-            __builtin_prefetch(reinterpret_cast<const void *>(result + offset), 0, 2);
+            if (result) __builtin_prefetch(reinterpret_cast<const void *>(result + offset), 0, 2);
         }
         done = offset;
     }
