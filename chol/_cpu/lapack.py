@@ -1,4 +1,4 @@
-"""One LAPACK call per matrix, through SciPy.
+"""One LAPACK call per matrix, through SciPy's Python wrappers, for an install without the extension.
 
 Every function takes stacks of shape `(count, n, ...)` with no empty axis, and reads lower triangles only.
 """
