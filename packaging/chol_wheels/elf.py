@@ -49,6 +49,7 @@ class Binary:
     runpath: tuple[str, ...] = ()
     machine: str | None = None
     is_program: bool = False
+    delayed: tuple[str, ...] = ()
 
     def is_foreign(self, machine: str) -> bool:
         """Whether it is known not to run on `machine`, an architecture as wheel tags name it."""

@@ -24,8 +24,6 @@ _IMPORTS, _DELAYED_IMPORTS = 1, 13  # entries of the data directory
 class Dll(Binary):
     """A PE file. `needed` are its imports, and `delayed` those that load at their first call."""
 
-    delayed: tuple[str, ...] = ()
-
     @property
     def is_extension(self) -> bool:
         return self.file.suffix.lower() == ".pyd"

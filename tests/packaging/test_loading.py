@@ -136,6 +136,7 @@ WAYS = {
         {"init": f"from .load import preload as p\np()\n{IMPORT}", "more": {"load.py": PRELOAD}},
         LOADS,
     ),
+    "preloaded in part": ({"init": f"{PRELOAD}\npreload(), 'cublas'\n{IMPORT}", "links": [LT, BLAS]}, FAILS),
     "preloaded too late": ({"init": f"{PRELOAD}\n{IMPORT}preload()"}, FAILS),
     "preloaded on Windows alone": (
         {"init": f"{PRELOAD}\nimport os\nif os.name == 'nt': preload()\n{IMPORT}"},
@@ -178,6 +179,10 @@ WAYS = {
     "opened by name, and not required": ({"links": [], "code": OPENS, "requires": []}, ("cannot tell",) * 2),
     "one binary for each back end": ({"links": [], "more": BACK_ENDS}, LOADS),
     "with the driver": ({"links": [LT, "libcuda.so.1"], "calls": ["cuMemAlloc_v2"], "rpath": RPATH}, LOADS),
+    "with a driver that Python opens": (
+        {"init": "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)", "rpath": RPATH},
+        LOADS,
+    ),
     "with an executable stack": ({"rpath": RPATH, "flags": ["-Wl,-z,execstack"]}, FAILS),
     "marked nodlopen": ({"rpath": RPATH, "flags": ["-Wl,-z,nodlopen"]}, FAILS),
     "with a symbol that nothing defines": ({"rpath": RPATH, "calls": ["forgotten"]}, FAILS),

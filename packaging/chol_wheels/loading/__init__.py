@@ -2,6 +2,6 @@
 
 `libraries` knows a library by its name, `supply` says what the requirements install, `opened` what binaries
 open by name, `syntax` and `sources` what the Python code loads first, and `backends` which are alternatives.
-`trace` follows the loader through all that, `diagnosis` words what it leaves unmet, and `remedies` advises.
-`refusals` holds the loader's other reasons to turn a file down.
+`process` models what is loaded by then, `trace` follows the loader from there, `diagnosis` words what is
+unmet, and `remedies` advises. `refusals` holds the loader's other reasons to turn a file down.
 """

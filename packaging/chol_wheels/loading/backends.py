@@ -8,17 +8,19 @@ from chol_wheels.family import Family
 from chol_wheels.loading import libraries
 
 _BACK_END = re.compile(
-    r"(?<![a-z])(cuda|cu(?=\d)|gpu|rocm|hip|xpu|sycl|cpu|vulkan|opencl)[-_.]?[\d_]*x?(?![a-z])", re.I
+    r"(?<![a-z])(cuda|cu(?=\d)|gpu|rocm|hip|xpu|sycl|cpu|vulkan|opencl)[-_.]?[\d_]*x?(?![a-z])"
+    r"|(?<![\d.])1[1-3]\d?(?!\d)",
+    re.IGNORECASE,
 )
 
 
 def alternatives(family: Family) -> list[list[str]]:
-    """Groups of binaries whose paths differ only in naming a back end, and that nothing links."""
+    """Groups of binaries whose paths differ only in naming a back end, and that no link tells apart."""
     linked = {name.lower() for binary in family.binaries.values() for name in binary.needed}
-    groups: dict[str, list[str]] = {}
+    groups: dict[tuple[str, frozenset[str]], list[str]] = {}
     for path, binary in family.binaries.items():
-        if not {binary.file.name.lower(), (binary.soname or "").lower()} & linked:
-            groups.setdefault(_BACK_END.sub("*", path), []).append(path)
+        known_as = frozenset({binary.file.name.lower(), (binary.soname or "").lower()} & linked)
+        groups.setdefault((_BACK_END.sub("*", path), known_as), []).append(path)
     return [group for group in groups.values() if len(group) > 1]
 
 

@@ -13,10 +13,11 @@ from chol_wheels import archive, linker
 from chol_wheels.family import shown
 from chol_wheels.findings import Finding, Kind, Severity, some
 from chol_wheels.loading import libraries
+from chol_wheels.loading.process import TORCH_LIBRARY
 from chol_wheels.loading.remedies import Remedies
 from chol_wheels.loading.sources import Outsider, Preload
 from chol_wheels.loading.supply import INERT
-from chol_wheels.loading.trace import TORCH_LIBRARY, How, Role, Trace, Use
+from chol_wheels.loading.trace import How, Role, Trace, Use
 
 _MAY_LOAD_CUDA = re.compile(r"torch|tensorflow|jax|paddle|triton|gpu|^(cu|nv|lib)")
 _VERBS = {How.LINKED: "need", How.DELAYED: "delay-load", How.OPENED: "open"}
@@ -75,12 +76,15 @@ class _Diagnosis:
     def cause(self, use: Use) -> Cause:
         if "/" in use.name:
             fix = "Give that library a SONAME, link it again, and reach it by an $ORIGIN entry in the RPATH."
-            return Cause(Kind.UNRESOLVED, "by a path that does not exist once installed", fix)
+            kind = Kind.UNRESOLVED if linker.is_relocatable(use.name) else Kind.ABSOLUTE_PATH
+            return Cause(kind, "by a path that does not exist once installed", fix)
         if folder := self._folder(use):
             return self._unreached(use, folder)
         cause = self._undeclared(use) if libraries.is_nvidia(use.name) else self._unknown(use)
         if use.how is not How.LINKED and not cause.doubt:
-            return dataclasses.replace(cause, doubt="It may do without it, or find it on the user's system.")
+            return dataclasses.replace(
+                cause, doubt="The code may do without, or count on the user's own CUDA."
+            )
         return cause
 
     def _folder(self, use: Use) -> str | None:
@@ -102,7 +106,7 @@ class _Diagnosis:
         clause = f"which will be in {shown(folder)}, but no search path leads there"
         doubt = self._helper(use)
         if use.how is not How.LINKED:
-            doubt = doubt or "It may never ask, or may work the path out itself."
+            doubt = doubt or "The code may never ask, or may work the path out itself."
         return Cause(Kind.UNRESOLVED, clause, self.remedies.reach(use, folder), doubt)
 
     def _undeclared(self, use: Use) -> Cause:
@@ -130,9 +134,7 @@ class _Diagnosis:
             or (searched and use.root.role is Role.MODULE)
         ):
             if optional_feature:
-                excuse = (
-                    "The package imports without it, and that feature works only for users who install it."
-                )
+                excuse = "That is taken for an optional feature, which works only for users who install it."
             elif use.how is How.LINKED:
                 doubt = "The package imports without it, and may mean to use the system's CUDA."
         return Cause(kind, clause, self.remedies.require(use), doubt, excuse)

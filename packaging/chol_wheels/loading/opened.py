@@ -49,7 +49,7 @@ def _openings(binary: Binary, *, windows: bool) -> Iterator[Opening]:
     if not windows and not {"dlopen", "dlmopen", "dlsym"} & binary.symbols.undefined.keys():
         return
     data = binary.constants()
-    linked = [*binary.needed, *getattr(binary, "delayed", ()), binary.file.name]
+    linked = [*binary.needed, *binary.delayed, binary.file.name]
     spelled: dict[str, set[str]] = {}
     for match in (_DLL if windows else _SONAME).findall(data):
         name = re.sub(r"\.(%[a-z]|\{\})?$", "", match.decode())

@@ -70,7 +70,11 @@ class Preload:
     def names(self, library: str) -> bool:
         """Whether it holds this library's name: whole, short, as a glob, or up to its version."""
         library, short = library.lower(), libraries.short(library)
-        if self._leaves & {library, short, f"lib{short}"}:
+        # A short name is also a folder's, so it counts only where a file's name is made from it.
+        assembles = self.by_pathfinder or any(
+            each.startswith((".so", ".dll", "64_")) for each in self._leaves
+        )
+        if self._leaves & {library, f"lib{short}"} or (assembles and short in self._leaves):
             return True
         partial = (leaf for leaf in self._leaves if "*" in leaf or leaf.endswith((".so", ".so.", "64_")))
         return any(leaf.strip("*") and fnmatch.fnmatchcase(library, f"{leaf}*") for leaf in partial)

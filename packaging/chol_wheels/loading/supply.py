@@ -73,7 +73,9 @@ class Supply:
     @property
     def has_nvidia(self) -> bool:
         """Whether the family means to get NVIDIA's libraries from wheels, and not from the system."""
-        return bool(self.family.requirements) or any(each.name.startswith("nvidia") for each in self.own)
+        return bool(self.family.requirements) or any(
+            libraries.is_nvidias(canonicalize_name(each.name)) for each in self.own
+        )
 
     def requires(self, distribution: str) -> bool:
         names = [*(each.name for each in self.own), *(wheel.name for wheel in self.family.wheels)]
@@ -129,11 +131,10 @@ class Supply:
 
     def namesake(self, name: str) -> str | None:
         """A requirement that is named after a library, as `librmm-cu12` is after `librmm.so`."""
-        for each in self.outside:
-            bare = re.sub(r"^lib|[-_](cu|cuda-?)\d+x?$", "", canonicalize_name(each.name))
-            if bare == canonicalize_name(libraries.short(name)):
-                return canonicalize_name(each.name)
-        return None
+        names = (canonicalize_name(each.name) for each in self.outside)
+        bare = {re.sub(r"-(cu|cuda-?)\d+x?$", "", each): each for each in names}
+        short = canonicalize_name(libraries.short(name))
+        return bare.get(f"lib{short}") or bare.get(short)
 
     def wrong_version(self, name: str) -> Requirement | None:
         """A requirement of the right wheel that installs another major version of the library."""

@@ -4,26 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from pathlib import Path
 
 from chol_wheels import archive, linker, nvidia
-from chol_wheels.elf import Binary
 from chol_wheels.family import Family
-from chol_wheels.linker import Link, Linker, Route, WindowsLinker
+from chol_wheels.linker import Link, Route
 from chol_wheels.loading import backends, libraries, opened
-from chol_wheels.loading.sources import Event, Extension, Outsider, Preload, Sources, module_name
+from chol_wheels.loading.process import PATHFINDER, Process, Site, key
+from chol_wheels.loading.sources import Event, Extension, Preload, Sources, module_name
 from chol_wheels.loading.supply import Supply
-
-PATHFINDER = "cuda-pathfinder"
-
-# What `import torch` loads: its own libraries, and those of NVIDIA's that it requires and links.
-TORCH_LIBRARY = re.compile(r"(lib)?(torch(_cpu|_cuda|_python)?|c10(_cuda)?|shm)\.(so|dll)")
-_TORCH_LOADS = ("cublas", "cudart", "cudnn", "cufft", "curand", "cusparse", "nccl", "nvjitlink")
 
 
 class How(StrEnum):
@@ -79,20 +71,6 @@ class Trace:
     sources: Sources
 
 
-@dataclass(slots=True)
-class _Process:
-    """What is loaded so far: for each name its path, and who loaded it."""
-
-    anywhere: bool
-    paths: dict[str, str] = field(default_factory=dict)
-    loaders: dict[str, str] = field(default_factory=dict)
-    dll_folders: list[str] = field(default_factory=list)
-
-    def add(self, name: str, path: str, loader: str) -> None:
-        self.paths.setdefault(_key(name), path)
-        self.loaders.setdefault(_key(name), loader)
-
-
 def trace(family: Family, supply: Supply) -> Trace:
     sources = Sources(family)
     skipped = dict(_skipped(family, supply, sources))
@@ -134,20 +112,9 @@ def _skipped(family: Family, supply: Supply, sources: Sources) -> Iterator[tuple
 class _Tracer:
     def __init__(self, family: Family, supply: Supply, sources: Sources) -> None:
         self.family, self.supply, self.sources = family, supply, sources
-        self.paths = {
-            _key(path): path
-            for path, each in family.binaries.items()
-            if not each.is_foreign(family.machine) or each.is_extension
-        }
+        self.site = Site(family, supply)
         self.back_ends = {path for group in backends.alternatives(supply.family) for path in group}
-        names = {name for each in family.binaries.values() for name in (*each.needed, *_delayed(each))}
-        tabled = (
-            name for part in nvidia.parts() for name in libraries.names_of(part, windows=family.windows)
-        )
-        self.needed = sorted(name for name in names if not libraries.is_system(name))
-        self.nvidia_names = sorted({*filter(libraries.is_nvidia, names), *tabled})
         self.importing = functools.cache(lambda *modules: tuple(sources.importing(*modules)))
-        self.after = functools.cache(self._after)
 
     def loads(self) -> dict[Root, list[Use]]:
         """A library that another loads is judged only as loaded by that other; a module, also alone."""
@@ -156,7 +123,7 @@ class _Tracer:
         paths = [
             path for path in binaries if not libraries.is_nvidias(self.family.owners[path].name)
         ] or list(binaries)
-        loads = dict(self._best(path) for path in paths if _key(path) in self.paths)
+        loads = dict(self._best(path) for path in paths if key(path) in self.site.paths)
         judged: dict[Root, list[Use]] = {}
         reached: set[str | None] = set()
         for root in sorted(
@@ -182,7 +149,7 @@ class _Tracer:
                     seen.add(path)
                     uses += [
                         self._late(later, path, name, How.DELAYED)
-                        for name in _delayed(self.family.binaries[path])
+                        for name in self.family.binaries[path].delayed
                     ]
                     uses += self._opened(later, path)
         return uses
@@ -195,7 +162,7 @@ class _Tracer:
             root = Root(f"{archive.SITE}/{preload.where}", Role.OPTIONAL, (preload,))
             named = [
                 name
-                for name in self.nvidia_names
+                for name in self.site.nvidia_names
                 if libraries.component(name) not in known
                 and (
                     name in preload.strings
@@ -228,7 +195,8 @@ class _Tracer:
         binary, back_end = self.family.binaries[path], path in self.back_ends
         at_start = self.importing(*self._entries(path))
         if not binary.is_extension:
-            named = any(isinstance(each, Preload) and each.names(binary.file.name) for each in at_start)
+            named = [each for each in at_start if isinstance(each, Preload) and each.names(binary.file.name)]
+            events = at_start[: at_start.index(named[0]) + 1] if named else events
             alone = (not self.sources.extensions and not binary.is_program) or len(self.family.binaries) == 1
             role = Role.ESSENTIAL if (named or alone) and not back_end else Role.OPTIONAL
             return Root(path, role, () if binary.is_program else events, back_end)
@@ -244,95 +212,17 @@ class _Tracer:
 
     def _load(self, root: Root) -> tuple[Root, list[Use]]:
         # Most binaries need no help, and what Python does first can only help.
-        process = _Process(root.is_back_end)
-        links = self._links(root.path, process)
+        process = Process(root.is_back_end)
+        links = self.site.links(root.path, process)
         if not _met(links):
-            process = self.after(root.events, root.is_back_end)
-            links = self._links(root.path, process)
+            process = self.site.after(root.events, root.is_back_end)
+            links = self.site.links(root.path, process)
         return root, [self._use(root, link, How.LINKED, process) for link in links]
 
-    def _links(self, path: str, process: _Process) -> list[Link]:
-        def spelled(each: str) -> str:
-            return self.paths.get(_key(each), each)
-
-        links = self._linker(process).load(path)
-        return [
-            Link(spelled(each.requester), each.name, each.path and spelled(each.path), each.route)
-            for each in links
-        ]
-
-    def _linker(self, process: _Process) -> Linker:
-        def read(path: str) -> Binary | None:
-            if own := self.paths.get(_key(path)):
-                return self.family.binaries[own]
-            folder, name = posixpath.split(path)
-            source = self.supply.source(name, anywhere=process.anywhere) if archive.in_site(path) else None
-            promised = path in process.paths.values() or (source and source.folder == folder)
-            return Binary(Path(path), name) if promised else None
-
-        kind = WindowsLinker if self.family.windows else Linker
-        return kind(read, library_path=process.dll_folders, preloaded=process.paths)
-
     @staticmethod
-    def _use(root: Root, link: Link, how: How, process: _Process) -> Use:
-        via = process.loaders[_key(link.name)] if link.route is Route.PRELOAD else link.route
+    def _use(root: Root, link: Link, how: How, process: Process) -> Use:
+        via = process.loaders[key(link.name)] if link.route is Route.PRELOAD else link.route
         return Use(root, link.requester, link.name, how, link.path, via)
-
-    def _after(self, events: tuple[Event, ...], anywhere: bool) -> _Process:
-        process = _Process(anywhere)
-        for event in events:
-            if isinstance(event, Preload):
-                self._preload(event, process)
-            elif isinstance(event, Extension) and _key(event.path) in self.paths:
-                self._keep(event.path, process, f"the import of {module_name(event.path)}")
-            elif event == Outsider("torch") and self.supply.requires("torch"):
-                self._import_torch(process)
-        return process
-
-    def _preload(self, preload: Preload, process: _Process) -> None:
-        loader = PATHFINDER if preload.by_pathfinder else f"a preload in {preload.where}"
-        for name in self.nvidia_names:
-            wanted = preload.loads and preload.names(name)
-            if not (wanted or preload.adds_folders):
-                continue
-            source = (
-                self.supply.source(name, anywhere=process.anywhere)
-                if name in self.needed
-                else self.supply.direct(name)
-            )
-            if source and preload.finds(source.folder, source.distribution):
-                if preload.adds_folders and self.family.windows:
-                    process.dll_folders.append(source.folder)
-                for each in (name, *libraries.brought_by(name)) if wanted else ():
-                    if found := self.supply.source(each, anywhere=process.anywhere):
-                        process.add(each, f"{found.folder}/{each}", loader)
-        own = [path for path in self.paths.values() if preload.finds(posixpath.dirname(path))]
-        if preload.adds_folders and self.family.windows:
-            process.dll_folders += dict.fromkeys(map(posixpath.dirname, own))
-        libraries_named = (path for path in own if preload.loads and preload.names(posixpath.basename(path)))
-        for path in [each for each in libraries_named if not self.family.binaries[each].is_extension]:
-            self._keep(path, process, loader)
-
-    def _keep(self, path: str, process: _Process, loader: str) -> None:
-        """Load one of the family's binaries into the process."""
-        for link in self._links(path, process):
-            if link.path:
-                for name in libraries.brought_by(link.name):
-                    if found := self.supply.direct(name):
-                        process.add(name, f"{found.folder}/{name}", loader)
-                process.add(link.name, link.path, loader)
-        # Only its SONAME makes a loaded library answer for a name.
-        if soname := self.family.binaries[path].soname:
-            process.add(soname, path, loader)
-
-    def _import_torch(self, process: _Process) -> None:
-        for name in self.needed:
-            if TORCH_LIBRARY.fullmatch(name):
-                process.add(name, f"{archive.SITE}/torch/lib/{name}", "the import of torch")
-            elif libraries.component(name) in _TORCH_LOADS and (
-                source := self.supply.indirect(name, anywhere=process.anywhere)
-            ):
-                process.add(name, f"{source.folder}/{name}", "the import of torch")
 
     def _opened(self, root: Root, path: str) -> Iterator[Use]:
         binary = self.family.binaries[path]
@@ -348,12 +238,12 @@ class _Tracer:
     def _late(self, root: Root, path: str, name: str, how: How) -> Use:
         if libraries.is_system(name):
             return Use(root, path, name, how)
-        process = self.after(root.events, root.is_back_end)
+        process = self.site.after(root.events, root.is_back_end)
         # A plain LoadLibrary, which delay-loading also uses, looks in none of Python's DLL folders.
         if self.family.windows or path not in self.family.binaries:
-            found = process.paths.get(_key(name))
-            return Use(root, path, name, how, found, found and process.loaders[_key(name)])
-        link = self._linker(process).find(name, list(dict.fromkeys([path, root.path])))
+            found = process.paths.get(key(name))
+            return Use(root, path, name, how, found, found and process.loaders[key(name)])
+        link = self.site.linker(process).find(name, list(dict.fromkeys([path, root.path])))
         return self._use(root, link, how, process)
 
     def _choose(self, names: Sequence[str]) -> str:
@@ -372,7 +262,7 @@ class _Tracer:
     @functools.cached_property
     def _hinted_majors(self) -> set[int]:
         named = re.findall(r"cu(?:da)?-?(1\d)", " ".join(wheel.name for wheel in self.family.wheels))
-        return {*map(int, named), *filter(None, map(libraries.major, self.needed))}
+        return {*map(int, named), *filter(None, map(libraries.major, self.site.needed))}
 
     def _is_supported(self, path: str, names: Sequence[str]) -> bool:
         """Whether anything but a function's name says that a binary opens one of these libraries."""
@@ -393,12 +283,3 @@ class _Tracer:
 
 def _met(links: Sequence[Link | Use]) -> bool:
     return all(each.path or libraries.is_system(each.name) for each in links)
-
-
-def _delayed(binary: Binary) -> tuple[str, ...]:
-    return getattr(binary, "delayed", ())
-
-
-def _key(name: str) -> str:
-    """Windows does not tell upper from lower case."""
-    return name.lower() if libraries.is_dll(name) else name

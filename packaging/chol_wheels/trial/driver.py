@@ -15,6 +15,8 @@ from chol.errors import UnavailableError
 from chol_wheels import elf, tools
 
 CUDA, NVML = "libcuda.so.1", "libnvidia-ml.so.1"
+NONE = "no driver, since nothing needed one"
+
 
 # Each library's functions, and the answer that NVIDIA's own stub of it gives to every call.
 _STUBS = {CUDA: (r"cu[A-Z]\w*", 34), NVML: (r"nvml[A-Z]\w*", 9)}
@@ -25,18 +27,19 @@ _ALWAYS = {
 _DESCRIBING = ("cuGetErrorName", "cuGetErrorString")
 
 
-def provide(site: Path, folder: Path) -> str:
+def provide(site: Path, folder: Path, *, always: bool = False) -> str:
     """Put in `folder` what the binaries under `site` need of a driver, and say which driver that is."""
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     if real := {name: file for name in _STUBS if (file := _installed(name))}:
         for name, file in real.items():
+            (folder / name).unlink(missing_ok=True)
             (folder / name).symlink_to(file)
         if CUDA in real:
             return "this machine's driver"
-    wanted = _functions(site)
+    wanted = ({CUDA: set(_ALWAYS[CUDA])} if always else {}) | _functions(site)
     for name in wanted.keys() - real.keys():
         _compile(name, wanted[name], folder)
-    return "a stub driver" if wanted else "no driver, since nothing links it"
+    return "a stub driver" if CUDA in wanted else NONE
 
 
 def _installed(name: str) -> Path | None:
@@ -65,7 +68,7 @@ def _compile(name: str, functions: set[str], folder: Path) -> None:
     compiler = shlex.split(os.environ.get("CC") or "cc")
     if not shutil.which(compiler[0]):
         raise UnavailableError(
-            f"the wheels link {name}, and this machine has no NVIDIA driver. --load builds a stub of it, "
+            f"the wheels need {name}, and this machine has no NVIDIA driver. --load builds a stub of it, "
             "which takes a C compiler: install one, or name it in CC."
         )
     lines = [

@@ -15,6 +15,7 @@ from chol_wheels.family import shown
 from chol_wheels.findings import Finding, Kind, Severity, some
 from chol_wheels.loading import backends, diagnosis, libraries
 from chol_wheels.loading.trace import Role, Trace
+from chol_wheels.trial import driver
 from chol_wheels.trial.environment import Environment
 
 _ABSENT = re.compile(r"([^\s:]+): cannot open shared object file|Failure finding \"([^\"]+)\"")
@@ -97,7 +98,7 @@ class Judge:
             if file in self.paths
         }
 
-    def install(self, end: str, versions: dict[str, str], driver: str) -> Install:
+    def install(self, end: str, versions: dict[str, str], supplied: str) -> Install:
         files = {file for each in self.steps for file in (*each.mapped, each.found) if file}
         theirs = {
             posixpath.basename(file): os.path.normpath(file).removeprefix(self.site)
@@ -112,7 +113,7 @@ class Judge:
         return Install(
             end,
             versions,
-            driver,
+            supplied,
             imported=tuple(each.subject for each in self.steps if each.step == "import" and not each.error),
             loaded=tuple(shown(path) for path in judged if path in self.loaded),
             not_loaded=tuple(shown(path) for path in judged if path not in self.loaded),
@@ -260,7 +261,9 @@ def _is(name: str, absent: str) -> bool:
 def _wants_gpu(step: Step) -> bool:
     """Whether a step failed for want of a GPU or its driver, and not in the loader."""
     said = step.error or ""
-    return bool(_NEEDS_A_GPU.search(said)) and (".so" not in said or libraries.is_driver(_absent(step)))
+    return bool(_NEEDS_A_GPU.search(said)) and (
+        ".so" not in said or libraries.is_driver(_absent(step)) or f"{driver.CUDA}: undefined" in said
+    )
 
 
 def _absent(step: Step) -> str:

@@ -16,8 +16,9 @@ from chol.errors import UnavailableError
 from chol_wheels import elf, findings
 from chol_wheels.findings import Finding, Kind, Verdict
 from chol_wheels.loading import libraries
+from chol_wheels.loading.process import PATHFINDER
 from chol_wheels.loading.sources import module_name
-from chol_wheels.loading.trace import PATHFINDER, How, Trace
+from chol_wheels.loading.trace import How, Trace
 from chol_wheels.trial import driver, environment, outcome
 from chol_wheels.trial.environment import Environment
 from chol_wheels.trial.outcome import Install, Step
@@ -70,7 +71,12 @@ def attempt(
     for end, place in places.items():
         progress(f"running the wheels' code in the {end} install")
         supplied = driver.provide(place.site, place.folder / "driver")
-        judge = outcome.Judge(trace, place, _probe(trace, place, setup), allowed)
+        steps = _probe(trace, place, setup)
+        # A stub is withheld until it is missed, since code that finds a driver expects it to work.
+        if supplied == driver.NONE and any(driver.CUDA in (each.error or "") for each in steps):
+            supplied = driver.provide(place.site, place.folder / "driver", always=True)
+            steps = _probe(trace, place, setup)
+        judge = outcome.Judge(trace, place, steps, allowed)
         versions = {
             name: each
             for name, each in place.versions().items()
@@ -87,6 +93,7 @@ def _probe(trace: Trace, place: Environment, setup: str) -> list[Step]:
     variables["LD_LIBRARY_PATH"] = str(place.folder / "driver")
     loader = _loader(place)
     plan, results, log = (place.folder / name for name in ("plan.json", "results.jsonl", "probe.log"))
+    results.unlink(missing_ok=True)
     plan.write_text(json.dumps(_plan(trace, place, setup, loader)), encoding="utf-8")
     command = [*map(str, (place.python, "-I", Path(__file__).with_name("probe.py"), plan, results))]
     # The loader's cache would offer a system CUDA. Only a Python that cannot start without the cache gets it.
