@@ -137,6 +137,10 @@ WAYS = {
         LOADS,
     ),
     "preloaded in part": ({"init": f"{PRELOAD}\npreload(), 'cublas'\n{IMPORT}", "links": [LT, BLAS]}, FAILS),
+    "preloaded by the one module that imports it": (
+        {"init": "", "more": {"api.py": f"{PRELOAD}\npreload()\nfrom demo.core import __name__"}},
+        LOADS,
+    ),
     "preloaded too late": ({"init": f"{PRELOAD}\n{IMPORT}preload()"}, FAILS),
     "preloaded on Windows alone": (
         {"init": f"{PRELOAD}\nimport os\nif os.name == 'nt': preload()\n{IMPORT}"},

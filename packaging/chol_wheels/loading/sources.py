@@ -165,7 +165,9 @@ class Sources:
         """The modules that import `name` as they are imported."""
         word = name.rpartition(".")[2]
         likely = (each for each, path in self.scripts.items() if word in self._text(path))
-        return [each for each in likely if name in (step for step, _ in self._steps(each))]
+        return [
+            each for each in likely if any(f"{step}.".startswith(f"{name}.") for step, _ in self._steps(each))
+        ]
 
     @functools.cached_property
     def preloads(self) -> list[Preload]:
