@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,9 +62,7 @@ class Binary:
         name = self.file.name
         if re.search(r"\.(cpython-[^.]+|abi3)\.so$", name):
             return True
-        # Reading symbols is slow, so a name such as libtorch.so is taken at its word.
-        plain = name.endswith(".so") and not name.startswith("lib")
-        return plain and f"PyInit_{name.removesuffix('.so')}" in self.symbols.exported
+        return name.endswith(".so") and f"PyInit_{name.removesuffix('.so')}" in self.symbols.exported
 
     @functools.cached_property
     def symbols(self) -> Symbols:
@@ -105,13 +104,27 @@ def _entries(paths: Iterator[str]) -> tuple[str, ...]:
     return tuple(entry for path in paths if path for entry in path.split(":"))
 
 
+class _Rationed(io.BufferedReader):
+    """A file that allows only so many reads, for a damaged count can keep pyelftools going for hours."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(io.FileIO(file))
+        self.reads = min(50_000 + file.stat().st_size // 8, 3_000_000)
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self.reads -= 1
+        if self.reads < 0:
+            raise ValueError("its tables do not end")
+        return super().read(size)
+
+
 @contextmanager
 def opened(file: Path) -> Iterator[Any]:
     """The file as pyelftools reads it. Any error meanwhile is taken for damage."""
     tools.require("elftools")
     from elftools.elf.elffile import ELFFile
 
-    with file.open("rb") as stream:
+    with _Rationed(file) as stream:
         try:
             yield ELFFile(stream)
         except Exception as error:  # on damaged input, pyelftools lets through whatever its parsers raise

@@ -32,6 +32,7 @@ from cuda import pathfinder
 def __getattr__(name):
     if name in ("cublasLt", "curand"):
         pathfinder.load_nvidia_dynamic_lib(name)
+    if name in ("cublasLt", "curand", "core"):
         return importlib.import_module(f"demo.{name}")
     raise AttributeError(name)
 """
@@ -288,6 +289,26 @@ def test_a_name_built_at_run_time_is_known_by_the_functions_looked_up(chol_wheel
     assert "--extra gpu" in finding["fix"]
     report = chol_wheels("audit", built, "--json", "--extra", "gpu").json
     assert (report["verdict"], report["examined"]["libraries"][0]["how"]) == ("passed", "opened at run time")
+
+
+def test_a_path_that_python_works_out_for_a_binary_counts(chol_wheels, wheel):
+    finder = f"def path(): return f'{{__file__}}/../../nvidia/cu13/lib/{BLAS}'"
+    assert chol_wheels("audit", wheel(links=[], code=LOOKS_UP), "--json").json["verdict"] == "cannot tell"
+    built = wheel(links=[], code=LOOKS_UP, more={"find.py": finder})
+    assert verdicts(chol_wheels("audit", built, "--load", "--json")) == LOADS
+
+
+def test_a_module_for_users_who_bring_pytorch_is_an_optional_feature(chol_wheels, wheel):
+    built = wheel(rpath=RPATH, more={"bridge.abi3.so": {"calls": ["aoti_torch_dtype_float32"]}})
+    answer = chol_wheels("audit", built, "--load", "--json")
+    assert (verdicts(answer), answer.kinds("warning")) == (LOADS, ["missing-symbol"])
+
+
+def test_a_plug_in_may_link_the_module_that_loads_it(chol_wheels, workshop):
+    host = workshop.extension("libhost", flags=["-Wl,-soname,libhost.so"])
+    files = {"demo/__init__.py": b"from . import libhost", "demo/libhost.so": host}
+    files["demo/plugins/libplugin.so"] = workshop.library("libplugin.so", links=[host])
+    assert verdicts(chol_wheels("audit", workshop.wheel(files), "--load", "--json")) == LOADS
 
 
 def test_with_no_index_what_other_packages_install_cannot_be_told(chol_wheels, wheel, monkeypatch):

@@ -1,4 +1,4 @@
-"""`audit` on Windows wheels, whose PE files are written here by hand."""
+"""`audit` on Windows wheels, whose PE files are written here, and both readers on damaged binaries."""
 
 import os
 import random
@@ -139,6 +139,17 @@ def test_a_pe_file_too_large_for_windows_is_refused_unread(tmp_path):
     os.truncate(tmp_path / "big.dll", pe.MAX_BYTES + 1)
     with pytest.raises(InputError, match="larger than Windows can load"):
         pe.read(tmp_path / "big.dll")
+
+
+def test_an_elf_table_that_does_not_end_is_refused(workshop):
+    file = workshop.library("a.so", code='#include <stdio.h>\nvoid f(void) { puts(""); }')
+    with elf.opened(file) as parsed:
+        position = parsed["e_shoff"] + parsed["e_shentsize"] * parsed.get_section_index(".gnu.version_r")
+    content = bytearray(file.read_bytes())
+    struct.pack_into("<I", content, position + 44, 2**31)  # sh_info, the count of entries
+    file.write_bytes(content)
+    with pytest.raises(InputError, match="its tables do not end"):
+        _ = elf.read(file).symbols
 
 
 @pytest.mark.parametrize("reader", [pe, elf], ids=["PE", "ELF"])

@@ -26,6 +26,9 @@ _LEGACY_GLIBC = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014"
 _CUDA_FUNCTION = re.compile(r"(__)?(cu(da|blas|solver|sparse|fft|rand|dnn)?|nccl|nvrtc|nvJitLink)[A-Z]")
 
 
+TORCH_SYMBOL = re.compile(r"aoti_torch_|torch_|_Z[A-Z]+(2at|3c10|5torch)")
+
+
 def findings(trace: Trace) -> Iterator[Finding]:
     family = trace.family
     yield from _not_binaries(trace)
@@ -181,15 +184,24 @@ def _undefined_symbols(trace: Trace, root: Root) -> Iterator[Finding]:
             and not _may_be_elsewhere(symbol, frozenset(unread))
             and not any(symbol in each.symbols.exported for each in binaries.values())
         ]
-        if absent:
+        package = trace.family.owners[path].name
+        if absent and all(map(TORCH_SYMBOL.match, absent)) and is_torch_bridge(trace, root):
+            message = f"{shown(path)} takes symbols from PyTorch. That is taken for an optional feature."
+            fix = "If every user needs it, require torch and link its libraries."
+            yield Finding(Kind.MISSING_SYMBOL, package, message, fix, Severity.WARNING, tuple(sorted(absent)))
+        elif absent:
             message = f"{shown(path)} needs {some(sorted(absent))}, which nothing that it links defines."
             fix = "Link the library that defines them, and ship the version that you link."
             # A library that was loaded globally may define them, and a plug-in's host may bind lazily.
             helped = any(isinstance(each, Preload) for each in root.events) or bool(trace.supply.outside)
             unsure = helped or (root.role is Role.OPTIONAL and not binaries[root.path].is_extension)
             severity = Severity.WARNING if unsure else Severity.ERROR
-            package = trace.family.owners[path].name
             yield Finding(Kind.MISSING_SYMBOL, package, message, fix, severity, tuple(sorted(absent)), unsure)
+
+
+def is_torch_bridge(trace: Trace, root: Root) -> bool:
+    """Whether a binary may be meant only for users who bring PyTorch, which its package does without."""
+    return root.role is not Role.ESSENTIAL and not trace.supply.requires("torch") and len(trace.roots) > 1
 
 
 def _may_be_elsewhere(symbol: str, unread: frozenset[str]) -> bool:

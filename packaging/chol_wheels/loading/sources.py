@@ -183,6 +183,19 @@ class Sources:
             found += [each for code in starts if (each := self._preload(name, code))]
         return found
 
+    def locating(self, library: str, folder: str) -> str | None:
+        """A file with a function that works out where a library lies, to tell a binary its path."""
+        for name, path in self.scripts.items():
+            if library.partition(".so")[0] in self._text(path):
+                module = self._parsed(name)
+                for code in (code for each in module.names for code in module.definitions(each)):
+                    held = Preload(
+                        shown(path), frozenset(code.strings), frozenset({*code.words, *code.imports})
+                    )
+                    if held.names(library) and held.finds(folder):
+                        return held.where
+        return None
+
     @functools.cached_property
     def _loading_modules(self) -> list[str]:
         return [
@@ -218,7 +231,7 @@ class Sources:
             yield Outsider(name)
 
     def _read_access(self, package: str, attribute: str) -> Preload | None:
-        for code in self._parsed(package).definitions("__getattr__"):
+        for code in self._parsed(package).arms("__getattr__"):
             if (preload := self._preload(package, code)) and attribute in preload.strings:
                 # What it loads for the package's other modules, it does not load for this one.
                 others = {

@@ -41,6 +41,7 @@ class Module:
         self.statements: list[Code] = []
         self.aliases: dict[str, list[str]] = {}
         self.readable = True
+        self._functions: dict[str, list[ast.stmt]] = {}
         self._defined: dict[str, list[Code | ast.stmt]] = {}
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -59,10 +60,21 @@ class Module:
             self._defined[name] = [*codes]
         return codes
 
+    def arms(self, name: str) -> Iterator[Code]:
+        """A function once for each arm of its outermost `if`s: that arm, with what is in none."""
+        body = self._functions.get(name, [])
+        common = [each for each in body if not isinstance(each, ast.If)]
+        yield self._code(ast.Module(common, []))
+        choices = [each for each in body if isinstance(each, ast.If)]
+        for choice in choices:
+            yield self._code(ast.Module([*common, ast.Expr(choice.test), *choice.body], []))
+            choices += [each for each in choice.orelse if isinstance(each, ast.If)]
+
     def _block(self, body: Iterable[ast.stmt], *, guarded: bool = False) -> None:
         for node in body:
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
                 self._defined.setdefault(node.name, []).append(node)
+                self._functions[node.name] = node.body
             elif isinstance(node, ast.If):
                 self._block(self._branches(node), guarded=guarded or self._truth(node.test) is None)
             elif isinstance(node, ast.Try):

@@ -17,6 +17,8 @@ from chol_wheels.loading.process import PATHFINDER, Process, Site, key
 from chol_wheels.loading.sources import Event, Extension, Preload, Sources, module_name
 from chol_wheels.loading.supply import Supply
 
+TOLD_BY = "a path worked out in"
+
 
 class How(StrEnum):
     LINKED = "linked"
@@ -197,7 +199,7 @@ class _Tracer:
         if not binary.is_extension:
             named = [each for each in at_start if isinstance(each, Preload) and each.names(binary.file.name)]
             events = at_start[: at_start.index(named[0]) + 1] if named else events
-            alone = (not self.sources.extensions and not binary.is_program) or len(self.family.binaries) == 1
+            alone = not (self._has_main or binary.is_program) or len(self.family.binaries) == 1
             role = Role.ESSENTIAL if (named or alone) and not back_end else Role.OPTIONAL
             return Root(path, role, () if binary.is_program else events, back_end)
         arrivals = [each for each in events if isinstance(each, Extension) and each.path == path]
@@ -209,6 +211,13 @@ class _Tracer:
         else:
             role = Role.ESSENTIAL if Extension(path, guarded=False) in at_start else Role.MODULE
         return Root(path, role, events[: events.index(arrivals[0])] if arrivals else events, back_end)
+
+    @functools.cached_property
+    def _has_main(self) -> bool:
+        """Whether Python is seen to load some binary itself, so that others may be mere plug-ins."""
+        names = [binary.file.name for binary in self.family.binaries.values()]
+        preloads = (each for each in self.importing(*self.sources.packages) if isinstance(each, Preload))
+        return bool(self.sources.extensions) or any(each.names(name) for each in preloads for name in names)
 
     def _load(self, root: Root) -> tuple[Root, list[Use]]:
         # Most binaries need no help, and what Python does first can only help.
@@ -231,9 +240,21 @@ class _Tracer:
             if opening.spelled or self._is_supported(path, opening.names):
                 use = self._late(root, path, name, How.OPENED)
                 source = self.supply.direct(name)
-                if source and not use.path and not opening.spelled and self.supply.requires(PATHFINDER):
-                    use = dataclasses.replace(use, path=f"{source.folder}/{name}", via=PATHFINDER)
+                if (
+                    source
+                    and not use.path
+                    and not opening.spelled
+                    and (via := self._teller(name, source.folder))
+                ):
+                    use = dataclasses.replace(use, path=f"{source.folder}/{name}", via=via)
                 yield use
+
+    def _teller(self, name: str, folder: str) -> str | None:
+        """What gives a library's path to a binary that does not hold its name."""
+        if self.supply.requires(PATHFINDER):
+            return PATHFINDER
+        where = self.sources.locating(name, folder)
+        return where and f"{TOLD_BY} {where}"
 
     def _late(self, root: Root, path: str, name: str, how: How) -> Use:
         if libraries.is_system(name):

@@ -13,7 +13,8 @@ from chol.cuda import pins
 from chol.errors import InputError
 from chol_wheels.family import shown
 from chol_wheels.findings import Finding, Kind, Severity, some
-from chol_wheels.loading import backends, diagnosis, libraries
+from chol_wheels.loading import backends, diagnosis, libraries, refusals
+from chol_wheels.loading.sources import module_name
 from chol_wheels.loading.trace import Role, Trace
 from chol_wheels.trial import driver
 from chol_wheels.trial.environment import Environment
@@ -128,13 +129,27 @@ class Judge:
                 yield from self._opening(step)
             elif step.error and step.step == "import":
                 yield self._import(step)
-            elif step.error and step.step == "load" and step.subject not in self.loaded:
+            elif (
+                step.error
+                and step.step == "load"
+                and step.subject not in self.loaded
+                and not self._follows(step)
+            ):
                 yield from self._load(step)
         stacks = (each for each in self.steps if each.executable_stack and not self.start.executable_stack)
         if first := next(stacks, None):
             said = "it made the stack executable, which glibc 2.41 and later refuse"
             fix = "Link the library that asks for that with -Wl,-z,noexecstack."
             yield Fault(self.family.names, shown(first.subject), "will not load everywhere", said, fix)
+
+    def _follows(self, step: Step) -> bool:
+        """Whether a binary lies in a package whose import has already been found at fault."""
+        broken = (
+            each.subject
+            for each in self.steps
+            if each.step == "import" and each.error and not _wants_gpu(each)
+        )
+        return any(f"{module_name(step.subject)}.".startswith(f"{package}.") for package in broken)
 
     def _import(self, step: Step) -> Fault:
         said, absent = self._tidy(step.error or ""), _absent(step)
@@ -168,6 +183,10 @@ class Judge:
             or (causes and all(each.excuse for each in causes))
         ):
             return
+        if refusals.TORCH_SYMBOL.match(
+            (step.error or "").rpartition("undefined symbol: ")[2]
+        ) and self._is_bridge(path):
+            return
         # Nothing here starts a program as its package would.
         started = any(root.path == path and root.role is Role.OPTIONAL for root in self.trace.roots)
         unsure = step.timed_out or (started and self.family.binaries[path].is_program)
@@ -181,6 +200,11 @@ class Judge:
             self._fix(step),
             severity,
             unsure,
+        )
+
+    def _is_bridge(self, path: str) -> bool:
+        return any(
+            root.path == path and refusals.is_torch_bridge(self.trace, root) for root in self.trace.roots
         )
 
     def _opening(self, step: Step) -> Iterator[Fault]:

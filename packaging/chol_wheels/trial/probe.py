@@ -152,19 +152,21 @@ def try_openings(binary: dict[str, Any]) -> None:
     for name, short in binary["opens"].items():
         more = {"library": name}
         try:
-            record("open", binary["path"], found=open_library(binary["file"], name, short), **more)
+            record("open", binary["path"], found=open_library(binary, name, short), **more)
         except Exception as error:
             record("open", binary["path"], error, **more)
 
 
-def open_library(file: str, name: str, short: str) -> str | None:
-    """Open a library as `file` would, and return the path; None if it is not found."""
+def open_library(binary: dict[str, Any], name: str, short: str) -> str | None:
+    """Open a library as `binary` would, and return the path; None if it is not found."""
     if loaded := is_loaded(name):
         return loaded
     installed = [str(each) for each in Path(PLAN["site"]).rglob(name)]
-    # Python code is taken to find what is installed, since it has no search path to ask about.
+    # A path that Python code works out is taken to lead to what is installed.
     folders = (
-        search_path(file) if not file.endswith(".py") else [str(Path(each).parent) for each in installed]
+        [str(Path(each).parent) for each in installed]
+        if name in binary["told"]
+        else search_path(binary["file"])
     )
     for path in (Path(folder, name) for folder in folders):
         if path.is_file():

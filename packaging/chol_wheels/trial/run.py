@@ -18,7 +18,7 @@ from chol_wheels.findings import Finding, Kind, Verdict
 from chol_wheels.loading import libraries
 from chol_wheels.loading.process import PATHFINDER
 from chol_wheels.loading.sources import module_name
-from chol_wheels.loading.trace import How, Trace
+from chol_wheels.loading.trace import TOLD_BY, How, Trace
 from chol_wheels.trial import driver, environment, outcome
 from chol_wheels.trial.environment import Environment
 from chol_wheels.trial.outcome import Install, Step
@@ -134,7 +134,12 @@ def _plan(trace: Trace, place: Environment, setup: str, loader: list[str]) -> di
             opens.setdefault(use.requester, {})[use.name] = use.name.partition(".so")[0].removeprefix("lib")
 
     def entry(path: str) -> dict[str, Any]:
-        return {"path": path, "file": str(place.locate(path)), "opens": opens.get(path, {})}
+        told = [
+            use.name
+            for use in trace.uses
+            if use.requester == path and (path.endswith(".py") or TOLD_BY in (use.via or ""))
+        ]
+        return {"path": path, "file": str(place.locate(path)), "opens": opens.get(path, {}), "told": told}
 
     binaries = []
     needy = {
