@@ -69,7 +69,7 @@ jobs:
           python-version: "3.12"
       - run: python -m pip install "cibuildwheel>=3" ".[wheels]"
       - run: cibuildwheel --output-dir dist "packaging/cu${{ matrix.cuda }}"
-      - run: chol-wheels audit --range dist/*.whl
+      - run: chol-wheels audit --strict --range dist/*.whl
       - uses: actions/upload-artifact@v4
         with:
           name: dist-cu${{ matrix.cuda }}-${{ matrix.runner }}

@@ -126,7 +126,10 @@ def _shadowable(trace: Trace, repair: str | None) -> Iterator[Finding]:
             use: indirect
             for use in searched
             if use.path not in family.binaries
-            and (indirect := set(libraries.brought_by(use.name)) - set(family.binaries[use.requester].needed))
+            and (
+                indirect := set(trace.supply.brought_by(use.name))
+                - set(family.binaries[use.requester].needed)
+            )
         }
         if leaving:
             left = sorted(set().union(*leaving.values()))

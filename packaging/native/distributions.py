@@ -100,7 +100,7 @@ def build(majors: list[int], output: Path) -> None:
             run(*uv_build, "--wheel", "--out-dir", source / "built", source)
             options = (f"--cuda={major}", f"--plat={PLATFORM}", "--only-plat", "--wheel-dir", finished)
             run("chol_wheels", "repair", *source.glob("built/*.whl"), *options)
-            run("chol_wheels", "audit", *finished.glob(f"chol_cu{major}-*.whl"))
+            run("chol_wheels", "audit", "--strict", *finished.glob(f"chol_cu{major}-*.whl"))
         shutil.copytree(finished, output, dirs_exist_ok=True)
         print(f"In {output}:", *sorted(path.name for path in finished.iterdir()), sep="\n  ")
 

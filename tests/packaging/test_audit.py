@@ -32,6 +32,7 @@ def audit(chol_wheels, workshop):
         {"links": [LT, "libcuda.so.1", "libnvidia-ml.so.1", "libstdc++.so.6"]},
         {"requires": ["nvidia-cublas==13.*"]},
         {"requires": ["NVIDIA_cusolver"]},
+        {"links": ["libcusparse.so.12", "libnvJitLink.so.13"], "requires": ["nvidia-cusparse"]},
         {"requires": ["nvidia-cudnn-cu13>=9.14"]},
         {**CUDNN, "links": ["libcudnn.so.8"], "requires": ["nvidia-cudnn-cu12>=8.9,<9"]},
         {

@@ -210,7 +210,7 @@ class _Diagnosis:
             others = (
                 each
                 for each in self.trace.uses
-                if each.path and use.name in (each.name, *libraries.brought_by(each.name))
+                if each.path and use.name in (each.name, *self.supply.brought_by(each.name))
             )
             if other := next(others, None):
                 return f"It loads if {shown(other.root.path)} is loaded first."
@@ -222,7 +222,7 @@ class _Diagnosis:
         """Code that names the library, or that runs before the use and names nothing that we know."""
         known = {each.name for each in self.trace.uses if not libraries.is_system(each.name)}
         known |= {binary.file.name for binary in self.family.binaries.values() if not binary.is_extension}
-        bringing = [name for name in known if use.name in (name, *libraries.brought_by(name))]
+        bringing = [name for name in known if use.name in (name, *self.supply.brought_by(name))]
         earlier = [each for each in use.root.events if isinstance(each, Preload)]
         for preload in (*earlier, *(self.trace.sources.preloads if everywhere else ())):
             if any(map(preload.names, bringing)):

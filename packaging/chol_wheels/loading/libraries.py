@@ -232,9 +232,9 @@ def folder_of(part: nvidia.Part, *, windows: bool) -> str:
     return (part.component.dll_folder if windows else None) or part.component.folder
 
 
-def brought_by(name: str) -> list[str]:
+def brought_by(name: str, major: int) -> list[str]:
     """NVIDIA's other libraries that loading this one loads, since it finds them itself."""
-    if not (found := parts(name)):
+    if not (found := sorted(parts(name), key=lambda part: part.major != major)):
         return []
     if is_dll(name):  # Windows looks beside a DLL, and no further
         dlls = found[0].component.dlls

@@ -105,7 +105,7 @@ class Site:
             if source and preload.finds(source.folder, source.distribution):
                 if preload.adds_folders and self.family.windows:
                     process.dll_folders.append(source.folder)
-                for each in (name, *libraries.brought_by(name)) if wanted else ():
+                for each in (name, *self.supply.brought_by(name)) if wanted else ():
                     if found := self.supply.source(each, anywhere=process.anywhere):
                         process.add(each, f"{found.folder}/{each}", loader)
         own = [path for path in self.paths.values() if preload.finds(posixpath.dirname(path))]
@@ -119,7 +119,7 @@ class Site:
         """Load one of the family's binaries into the process."""
         for link in self.links(path, process):
             if link.path:
-                for name in libraries.brought_by(link.name):
+                for name in self.supply.brought_by(link.name):
                     if found := self.supply.direct(name):
                         process.add(name, f"{found.folder}/{name}", loader)
                 process.add(link.name, link.path, loader)

@@ -29,11 +29,15 @@ _MAX_REACH = 60  # definitions followed, nearest first; in a large package, ever
 
 @dataclass(frozen=True, eq=False)
 class Preload:
-    """Code in `where` that loads libraries, with the `strings` and `identifiers` within its reach."""
+    """Code in `where` that loads libraries, with the `strings` and `identifiers` within its reach.
+
+    `nearby` are the strings of that file alone, which are the likeliest to be meant for the loader.
+    """
 
     where: str
     strings: frozenset[str]
     identifiers: frozenset[str]
+    nearby: frozenset[str] = frozenset()
 
     @property
     def by_pathfinder(self) -> bool:
@@ -274,7 +278,8 @@ class Sources:
             aliases = self._parsed(owner).aliases
             strings.update(code.strings, self._configured(owner, code))
             identifiers.update(code.words, code.imports, *(aliases.get(word, ()) for word in code.words))
-        return Preload(shown(self.scripts[callers[0]]), frozenset(strings), frozenset(identifiers))
+        nearby = frozenset(each for owner, code in queue if owner == callers[0] for each in code.strings)
+        return Preload(shown(self.scripts[callers[0]]), frozenset(strings), frozenset(identifiers), nearby)
 
     def _find_used(self, name: str, code: Code) -> list[tuple[str, Code]]:
         return [pair for each in sorted(code.identifiers) for pair in self._definition(name, each)]

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from chol.cuda import pins
 from chol.errors import UnavailableError
-from chol_wheels import archive, family, nvidia
+from chol_wheels import archive, family, needs, nvidia
 from chol_wheels.family import Family
 from chol_wheels.loading import libraries
 
@@ -76,6 +76,14 @@ class Supply:
         return bool(self.family.requirements) or any(
             libraries.is_nvidias(canonicalize_name(each.name)) for each in self.own
         )
+
+    def brought_by(self, name: str) -> list[str]:
+        """What one of NVIDIA's libraries loads in its turn. Both major versions have some names."""
+        return libraries.brought_by(name, self._major)
+
+    @functools.cached_property
+    def _major(self) -> int:
+        return needs.likely_major(self.family)
 
     def requires(self, distribution: str) -> bool:
         names = [*(each.name for each in self.own), *(wheel.name for wheel in self.family.wheels)]

@@ -167,8 +167,8 @@ class _Tracer:
                 for name in self.site.nvidia_names
                 if libraries.component(name) not in known
                 and (
-                    name in preload.strings
-                    or (preload.by_pathfinder and libraries.short(name) in preload.strings)
+                    name in preload.nearby
+                    or (preload.by_pathfinder and libraries.short(name) in preload.nearby)
                 )
             ]
             for short in dict.fromkeys(map(libraries.short, named)):
