@@ -44,6 +44,7 @@ def load_nvidia_dynamic_lib(name):
     return types.SimpleNamespace(abs_path=file)
 """
 OPENS = f'#include <dlfcn.h>\nvoid *blas(void) {{ return dlopen("{LT}", RTLD_NOW); }}'
+AT_START = "void *blas(void) __attribute__((constructor));\n"
 LOOKS_UP = '#include <dlfcn.h>\nvoid *f(void *h) { return dlsym(h, "cublasLtCreate"); }'
 
 
@@ -142,10 +143,21 @@ WAYS = {
         {"init": "", "more": {"api.py": f"{PRELOAD}\npreload()\nfrom demo.core import __name__"}},
         LOADS,
     ),
+    "preloaded by a module that is imported by name": (
+        {"init": f"__import__('demo.load').load.preload()\n{IMPORT}", "more": {"load.py": PRELOAD}},
+        ("cannot tell", "passed"),
+    ),
+    "preloaded by another extension module": (
+        {
+            "init": f"from . import first\n{IMPORT}",
+            "more": {"first.abi3.so": {"code": AT_START + OPENS, "rpath": RPATH}},
+        },
+        ("cannot tell", "passed"),
+    ),
     "preloaded too late": ({"init": f"{PRELOAD}\n{IMPORT}preload()"}, FAILS),
     "preloaded on Windows alone": (
         {"init": f"{PRELOAD}\nimport os\nif os.name == 'nt': preload()\n{IMPORT}"},
-        FAILS,
+        ("cannot tell", "failed"),
     ),
     "preloaded with the library that links it, as a data file says": (
         {"init": CONFIGURED + IMPORT, "more": {"preload.json": json.dumps([["nvidia-cublas", BLAS]])}},

@@ -13,13 +13,12 @@ from chol_wheels import archive, linker
 from chol_wheels.family import shown
 from chol_wheels.findings import Finding, Kind, Severity, some
 from chol_wheels.loading import libraries
+from chol_wheels.loading.doubts import Doubts
 from chol_wheels.loading.process import TORCH_LIBRARY
 from chol_wheels.loading.remedies import Remedies
-from chol_wheels.loading.sources import Outsider, Preload
-from chol_wheels.loading.supply import INERT
+from chol_wheels.loading.sources import Outsider
 from chol_wheels.loading.trace import How, Role, Trace, Use
 
-_MAY_LOAD_CUDA = re.compile(r"torch|tensorflow|jax|paddle|triton|gpu|^(cu|nv|lib)")
 _VERBS = {How.LINKED: "need", How.DELAYED: "delay-load", How.OPENED: "open"}
 
 
@@ -72,6 +71,7 @@ def findings(trace: Trace, found: dict[Use, Cause]) -> Iterator[Finding]:
 class _Diagnosis:
     def __init__(self, trace: Trace, remedies: Remedies) -> None:
         self.trace, self.family, self.supply, self.remedies = trace, trace.family, trace.supply, remedies
+        self.doubts = Doubts(trace)
 
     def cause(self, use: Use) -> Cause:
         if "/" in use.name:
@@ -104,7 +104,7 @@ class _Diagnosis:
             fix = "Move it into your package, and start it from a console script."
             return Cause(Kind.UNRESOLVED, clause, fix)
         clause = f"which will be in {shown(folder)}, but no search path leads there"
-        doubt = self._helper(use)
+        doubt = self.doubts.unseen_load(use)
         if use.how is not How.LINKED:
             doubt = doubt or "The code may never ask, or may work the path out itself."
         return Cause(Kind.UNRESOLVED, clause, self.remedies.reach(use, folder), doubt)
@@ -122,11 +122,11 @@ class _Diagnosis:
             clause = (
                 f"of a version that the pins for CUDA {' and '.join(map(str, pins.table()))} do not cover"
             )
-        searched = self._loader_of(use, everywhere=True)
+        searched = self.doubts.loader_of(use)
         optional_feature = libraries.is_add_on(name) and supply.has_nvidia and not wrong
         if supply.unreachable:
             doubt = f"{some([each.name for each in supply.outside])} may; the package index could not say."
-        elif self.family.windows and not optional_feature and (elsewhere := self._windows_toolkit(use)):
+        elif self.family.windows and not optional_feature and (elsewhere := self.doubts.windows_toolkit(use)):
             doubt = elsewhere
         elif (
             use.how is not How.LINKED
@@ -154,7 +154,7 @@ class _Diagnosis:
             )
             return Cause(Kind.UNRESOLVED, "which is not in these wheels", fix, unread)
         system = "Windows" if self.family.windows else "manylinux"
-        doubt = self._helper(use)
+        doubt = self.doubts.unseen_load(use)
         if use.root.role is Role.OPTIONAL:
             doubt = doubt or "The package may never load that file."
         clause = f"which is neither in these wheels nor part of {system}"
@@ -174,73 +174,3 @@ class _Diagnosis:
         return next(
             (name for name in names if re.sub(r"-cu\d+$", "", name.lower()).replace("-", "_") in tops), None
         )
-
-    def _helper(self, use: Use) -> str | None:
-        """What may load the library first, though we cannot follow it."""
-        root = use.root
-        if root.path in self.family.binaries and self.family.binaries[root.path].is_program:
-            return (
-                "The package may start it with a search path of its own."
-                if root.role is Role.OPTIONAL
-                else None
-            )
-        if preload := self._loader_of(
-            use,
-            everywhere=root.role is not Role.ESSENTIAL
-            or root.path not in self.trace.sources.extensions.values(),
-        ):
-            return f"Code in {preload.where} may load it first."
-        outsiders = [
-            each.name for each in root.events if isinstance(each, Outsider) and each.name[:1].isalpha()
-        ]
-        suspects = [
-            name for name in outsiders if name.lower().replace("_", "-") not in INERT and self.supply.outside
-        ]
-        if libraries.is_nvidia(use.name):
-            suspects = [
-                name for name in outsiders if _MAY_LOAD_CUDA.search(name) and name not in ("nvidia", "cuda")
-            ]
-            linked = (
-                self.family.binaries[use.requester].needed if use.requester in self.family.binaries else ()
-            )
-            suspects += ["torch"] * any(map(TORCH_LIBRARY.fullmatch, linked))
-        if suspects:
-            return f"Importing {suspects[0]} may load it first."
-        if root.role is Role.OPTIONAL and root.path not in self.trace.sources.extensions.values():
-            others = (
-                each
-                for each in self.trace.uses
-                if each.path and use.name in (each.name, *self.supply.brought_by(each.name))
-            )
-            if other := next(others, None):
-                return f"It loads if {shown(other.root.path)} is loaded first."
-            if any(posixpath.basename(each.path) == use.name for each in self.trace.roots):
-                return "It loads if that library is loaded first."
-        return None
-
-    def _loader_of(self, use: Use, *, everywhere: bool) -> Preload | None:
-        """Code that names the library, or that runs before the use and names nothing that we know."""
-        known = {each.name for each in self.trace.uses if not libraries.is_system(each.name)}
-        known |= {binary.file.name for binary in self.family.binaries.values() if not binary.is_extension}
-        bringing = [name for name in known if use.name in (name, *self.supply.brought_by(name))]
-        earlier = [each for each in use.root.events if isinstance(each, Preload)]
-        for preload in (*earlier, *(self.trace.sources.preloads if everywhere else ())):
-            if any(map(preload.names, bringing)):
-                return preload
-        opaque = (
-            each
-            for each in earlier
-            if each.loads and not any(map(each.names, known)) and not each.names_a_file
-        )
-        adding = (
-            each for each in earlier if each.adds_folders and each.is_open_ended and self.family.windows
-        )
-        return next(opaque, None) or next(adding, None)
-
-    def _windows_toolkit(self, use: Use) -> str | None:
-        if self.supply.requires("torch"):
-            return "PyTorch's CUDA builds for Windows, which are not on PyPI, hold it."
-        for preload in (each for each in use.root.events if isinstance(each, Preload)):
-            if preload.by_pathfinder or any(each.startswith(("CUDA_", "PATH")) for each in preload.strings):
-                return f"Code in {preload.where} looks for the user's CUDA Toolkit."
-        return None
