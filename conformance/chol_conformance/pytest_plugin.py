@@ -10,6 +10,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     about = "a name, module:function or file.py:function to run the suite on"
     group.addoption("--chol-target", dest="chol_targets", action="append", metavar="T", help=about)
     parser.addini("chol_targets", about, type="args")
+    about = "an operation to judge, or all (default: Cholesky, or what the target has instead)"
+    group.addoption("--chol-operation", dest="chol_operations", action="append", metavar="NAME", help=about)
+    parser.addini("chol_operations", about, type="args")
     for name, metavar, about in (
         ("suite", "NAME", "quick (the default), full or huge"),
         ("expectations", "FILE", "a TOML file of faults that become xfail"),

@@ -12,8 +12,8 @@ from chol.cuda.cusolver import Fill, Handle
 from chol_conformance.bench.inputs import Workbench, problem
 from chol_conformance.bench.stopwatch import copies_for, time_calls
 from chol_conformance.bench.workload import Workload
-from chol_conformance.cases.case import Operation
-from chol_conformance.targets.adapter import Arrays, Native, UnsupportedError
+from chol_conformance.model.case import Operation
+from chol_conformance.targets.arrays.interface import Arrays, Native, UnsupportedError
 
 _LONGEST_LOOP = 256
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from chol_conformance.bench.workload import Workload
-from chol_conformance.cases.case import Operation
+from chol_conformance.model.case import Operation
 
 # By (batch, n): over torch.linalg.cholesky_ex, for float32 and the lower triangle, on an H100 or H200.
 _OVER_TORCH = {

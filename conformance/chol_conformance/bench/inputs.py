@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from chol_conformance.bench.workload import Workload
-from chol_conformance.cases.case import Operation
-from chol_conformance.exchange import Array
-from chol_conformance.targets.adapter import Arrays, Native
+from chol_conformance.model.case import Operation
+from chol_conformance.model.outcome import Array
+from chol_conformance.targets.arrays.interface import Arrays, Native
 
 _WHOLE, _LOWER = 0, 1
 

@@ -9,7 +9,8 @@ import numpy as np
 from chol_conformance.bench.inputs import Workbench, problem
 from chol_conformance.bench.stopwatch import copies_for, time_calls
 from chol_conformance.bench.workload import Workload
-from chol_conformance.targets.adapter import Adapter, Answer, Native, UnsupportedError
+from chol_conformance.targets.adapter import Adapter, Answer
+from chol_conformance.targets.arrays.interface import Native, UnsupportedError
 from chol_conformance.targets.target import Device
 
 
@@ -46,7 +47,7 @@ def measure(adapter: Adapter, workload: Workload) -> Measurement:
 
 
 def _time_adapter(adapter: Adapter, workload: Workload) -> tuple[tuple[float, ...], bool]:
-    arrays, upper = adapter.arrays, workload.upper
+    arrays, options = adapter.arrays, {"upper": workload.upper}
     if adapter.target.library == "jax":
         import jax
 
@@ -55,15 +56,14 @@ def _time_adapter(adapter: Adapter, workload: Workload) -> tuple[tuple[float, ..
         bench = Workbench(arrays, workload)
     forms, answer = problem(workload)
     inputs = list(zip(*(bench.build(form, copies_for(workload.input_bytes)) for form in forms), strict=True))
-    function = getattr(adapter, workload.operation.value)
     on_cpu = arrays.device is Device.CPU
 
     def call(operands: tuple[Native, ...]) -> Answer:
-        result: Answer = function(*operands, upper)
+        result = adapter.call(workload.operation, operands, options)
         if on_cpu:  # no stream orders the calls there, so the last one done proves nothing of the others
-            arrays.wait(result.output)
+            arrays.wait(result.outputs[0])
         return result
 
-    seconds, last = time_calls(call, inputs, lambda result: arrays.wait(result.output))
+    seconds, last = time_calls(call, inputs, lambda result: arrays.wait(result.outputs[0]))
     reported = last.info is not None and arrays.download(last.info).any()
-    return seconds, not reported and bench.agrees(last.output, answer)
+    return seconds, not reported and bench.agrees(last.outputs[0], answer)

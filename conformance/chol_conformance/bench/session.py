@@ -17,8 +17,8 @@ from chol_conformance.bench.measurement import Measurement, measure
 from chol_conformance.bench.stopwatch import copies_for
 from chol_conformance.bench.workload import Workload
 from chol_conformance.cases import why_unsupported
-from chol_conformance.cases.case import Case
-from chol_conformance.contract import Contract
+from chol_conformance.model.case import Case
+from chol_conformance.model.contract import Contract
 from chol_conformance.records import Environment, Record, Timing
 from chol_conformance.run.plan import usable_cores
 from chol_conformance.targets import Device, Target

@@ -12,7 +12,7 @@ from chol_conformance.bench.goals import goal
 from chol_conformance.bench.measurement import Measurement
 from chol_conformance.bench.session import Column, Session
 from chol_conformance.bench.workload import Workload
-from chol_conformance.cases.case import DTYPES, Triangle
+from chol_conformance.model.case import DTYPES, Triangle
 
 _USUAL_BASELINES = ("torch-cuda", "numpy", "torch")
 _NAMED_LIBRARIES = ("cusolver", "cupy", "torch", "jax", "mlx", "numpy", "scipy")

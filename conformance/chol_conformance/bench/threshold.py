@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from chol_conformance.bench.workload import Workload
-from chol_conformance.cases.case import Triangle
+from chol_conformance.model.case import Triangle
 
 LOOPED, BATCHED = "cusolver-xpotrf", "cusolver-batched"
 

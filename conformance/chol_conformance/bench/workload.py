@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chol_conformance.cases.case import Operation, Triangle
+from chol_conformance.model.case import Operation, Triangle
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from chol_conformance.cases.matrices import diagonal_of
-from chol_conformance.exchange import Array
+from chol_conformance.inputs.matrices import diagonal_of
+from chol_conformance.model.outcome import Array
 
 _SAFETY = 4
 

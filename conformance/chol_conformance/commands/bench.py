@@ -23,9 +23,9 @@ from chol_conformance import disk, records, targets
 from chol_conformance.bench import goals, tables, threshold
 from chol_conformance.bench.session import Session
 from chol_conformance.bench.workload import Workload
-from chol_conformance.cases.case import DTYPES, Operation, Triangle
 from chol_conformance.commands import options, output
 from chol_conformance.invocation import ReplayOptions, seconds
+from chol_conformance.model.case import DTYPES, Operation, Triangle
 from chol_conformance.records.storage import timings_file_name
 from chol_conformance.run.folder import Folder
 from chol_conformance.run.lock import reserved

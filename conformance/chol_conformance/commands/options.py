@@ -10,15 +10,15 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from chol.errors import InputError
+from chol.errors import InputError, NothingRanError
 from chol.files import ReadOptions, describe_asymmetry, read_matrix
 from chol.text import printable
-from chol_conformance import cases, expectations, targets
-from chol_conformance.exchange import Array
+from chol_conformance import cases, expectations, operations, targets
 from chol_conformance.invocation import option_words, seconds, timeout_words
+from chol_conformance.model.outcome import Array
 from chol_conformance.run import fingerprint
 from chol_conformance.run.plan import Plan, usable_cores
-from chol_conformance.run.selection import select
+from chol_conformance.run.selection import possible_operations, select, takes_part
 from chol_conformance.worker import DEFAULT_TIMEOUT
 
 DEFAULT_OUTPUT = Path("chol-results")
@@ -32,6 +32,15 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="T",
         help="a name from `targets`, module:function or file.py:function; repeat for more",
+    )
+    add(
+        "--operation",
+        action="append",
+        default=[],
+        dest="operations",
+        metavar="NAME",
+        help=f"one of {', '.join(operations.CHOICES)}; repeat for more "
+        "(default: Cholesky, or what the target has instead)",
     )
     add("--suite", choices=list(cases.SUITES), help="default: quick, or none if --matrix is given")
     add(
@@ -80,10 +89,20 @@ def plan_from(args: argparse.Namespace, default_targets: Sequence[str]) -> Plan:
         raise InputError(f"two targets would both be recorded as {twice}. Rename one, or run them apart.")
     suite = args.suite or (None if args.matrix else "quick")
     reading = ReadOptions.from_arguments(args)
-    own, matrices = cases.user_cases({str(path): read_users_matrix(path, reading) for path in args.matrix})
+    asked = operations.named(args.operations)
+    chosen = named or tuple(name for name in default_targets if takes_part(targets.resolve(name), asked))
+    if not chosen:
+        raise NothingRanError(
+            f"none of {', '.join(default_targets)} has {' or '.join(asked)}. Name a --target."
+        )
+    possible = possible_operations(map(targets.resolve, chosen), asked)
+    files = {str(path): read_users_matrix(path, reading) for path in args.matrix}
+    own, matrices = cases.user_cases(files, possible)
+    if not asked and possible[0] in operations.DEFAULT:
+        cases.user_cases(files)  # which refuses what Cholesky cannot take
     return Plan(
-        targets=named or tuple(default_targets),
-        cases=select((*(cases.suite(suite) if suite else ()), *own), args.patterns, args.shard),
+        targets=chosen,
+        cases=select((*(cases.suite(suite, possible) if suite else ()), *own), args.patterns, args.shard),
         suite=suite or "files",
         matrices=matrices,
         shard=args.shard,
@@ -93,12 +112,14 @@ def plan_from(args: argparse.Namespace, default_targets: Sequence[str]) -> Plan:
         expectations=_expectations(args),
         known_faults=not args.no_known_faults,
         optional=not named,
+        operations=asked,
     )
 
 
 def selection_words(args: argparse.Namespace) -> list[str]:
     """The options that bear on the results, but for the targets, as they would be typed."""
     values = {
+        "--operation": args.operations,
         "--suite": [args.suite],
         "-k": args.patterns,
         "--repeat": [args.repeat if args.repeat > 1 else None],
@@ -140,7 +161,7 @@ def request(args: argparse.Namespace, plan: Plan) -> str:
 
 def interpreter(text: str) -> Path:
     """A Python given as a file, a command on PATH, or the folder of a virtual environment."""
-    candidates = [os.path.join(text, name) for name in ("bin/python", "Scripts/python.exe")]  # noqa: PTH118
+    candidates = [os.path.join(text, name) for name in ("bin/python", "Scripts/python.exe")]
     if found := next(filter(None, map(shutil.which, [*candidates, text])), None):
         return Path(found).absolute()  # resolving the link would leave the virtual environment
     raise argparse.ArgumentTypeError(f"{text!r} is neither a Python executable nor a virtual environment")
@@ -168,8 +189,8 @@ def read_users_matrix(path: Path, reading: ReadOptions) -> Array:
         print(printable(f"{path}: {text}"), file=sys.stderr)
 
     matrix = read_matrix(path, reading, note=note)
-    if asymmetry := describe_asymmetry(matrix):
-        note(f"warning: {asymmetry} Each case uses its named triangle.")
+    if matrix.shape[-1:] == matrix.shape[-2:-1] and (asymmetry := describe_asymmetry(matrix)):
+        note(f"warning: {asymmetry} A case that names a triangle uses that one.")
     return matrix
 
 

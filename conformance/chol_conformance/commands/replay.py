@@ -16,10 +16,10 @@ from chol.errors import ExitCode, InputError, NothingRanError
 from chol.files import ReadOptions
 from chol.text import printable
 from chol_conformance import cases, disk, signature, targets
-from chol_conformance.cases.case import Case
-from chol_conformance.cases.support import check_case
+from chol_conformance.cases.validity import check_case
 from chol_conformance.commands import options
 from chol_conformance.invocation import seconds
+from chol_conformance.model.case import Case
 from chol_conformance.records.record import Status
 from chol_conformance.run import Attempt, authorship, try_case
 from chol_conformance.targets.target import Target
@@ -65,7 +65,7 @@ def execute(args: argparse.Namespace) -> int:
         _check_replaceable(args.output or _SCRIPT)
     reading = ReadOptions.from_arguments(args)
     _, matrices = cases.user_cases(
-        {str(path): options.read_users_matrix(path, reading) for path in args.matrix}
+        {str(path): options.read_users_matrix(path, reading) for path in args.matrix}, [case.operation]
     )
     with Worker(targets.resolve(args.target), args.python, timeout=args.timeout) as worker:
         unsupported = cases.why_unsupported(case, worker.contract)

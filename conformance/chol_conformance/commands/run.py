@@ -45,7 +45,8 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("--update-expectations needs --expectations FILE, to know which file to write.")
     plan = options.plan_from(args, [target.name for target in targets.catalog()])
     if args.list:
-        print(*(case.id for case in plan.cases), sep="\n")
+        due = {case for name in plan.targets for case in plan.due(targets.resolve(name).contract)}
+        print(*(case.id for case in plan.cases if case in due), sep="\n")
         return ExitCode.OK
 
     run = Run(plan, Setting(args.python, label=args.label))

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from chol.errors import ExitCode, NothingRanError
-from chol_conformance.cases.case import Case, Truth
 from chol_conformance.comparison.changes import INPUT_CHANGED, difference, fault, gave_factor
 from chol_conformance.comparison.columns import Column, by_environment, by_target
 from chol_conformance.comparison.grouping import Population, in_order
 from chol_conformance.comparison.history import Change, Group, History, Kind
 from chol_conformance.comparison.speed import Pace, SpeedChange, paces, speed_changes
+from chol_conformance.model.case import Case, Truth
 from chol_conformance.records import Record, Result, Status
 
 _Step = tuple[int, int]

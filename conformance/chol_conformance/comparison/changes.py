@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
-from chol_conformance.cases.case import Truth
 from chol_conformance.comparison.history import Change, Flip, Kind
+from chol_conformance.model.case import Truth
 from chol_conformance.records import Behaviour, Result, Status
 
 # Another order of summation moves one case's error by a small factor, and a tiny matrix's by any factor.
@@ -26,6 +26,10 @@ _TITLES = {
     "non-finite": "NaN or Inf in the result",
     "other-triangle": "Other triangle not zero",
     "diagonal": "Diagonal not real and positive",
+    "pivoting": "Not partial pivoting",
+    "order": "Values out of order",
+    "orthogonality": "Vectors not orthonormal",
+    "aliased-result": "Result shares the input's memory",
     "accuracy": "Inaccurate result",
     "neighbours": "A failure spoils its neighbours",
     "leading-block": "Wrong leading block after a failure",

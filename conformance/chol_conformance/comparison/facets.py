@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from chol_conformance.cases.case import DTYPES
 from chol_conformance.comparison.history import History
+from chol_conformance.model.case import DTYPES, Triangle
 
 AT_LAST = "at the last pivot"
 
@@ -88,7 +88,7 @@ class Targets(Facet):
 
 class Triangles(Facet):
     def words(self, values: Sequence[Any], joiner: str = "or") -> str:
-        return "both triangles" if len(values) > 1 else str(values[0])
+        return "both triangles" if set(values) >= set(Triangle) else " or ".join(values)
 
 
 class Dtypes(Facet):
@@ -144,15 +144,30 @@ class Facets:
         self.family = Facet(histories, lambda h: h.case.family)
         pivot = Numbers(histories, lambda h: h.case.pivot, "pivot {}")
         self.last = Facet(histories, _place_of_pivot)
-        self.triangle = Triangles(histories, lambda h: h.case.triangle)
+        self.triangle = Triangles(histories, lambda h: h.case.triangle or "full matrix")
         dtype = Dtypes(histories, lambda h: h.case.dtype)
         self.n = Numbers(histories, lambda h: h.case.n, "n = {}")
+        aspect = Facet(histories, lambda h: h.case.aspect, "{} matrices")
+        flags = Facet(
+            histories, lambda h: "".join(f"+{flag}" for flag in h.case.flags) or "no flag", "with {}"
+        )
         batching = Facet(histories, lambda h: "batches" if h.case.batch else "single matrices")
         members = Numbers(histories, lambda h: math.prod(h.case.batch), "batch size {}")
         layout = Facet(histories, lambda h: h.case.layout, "{} layout")
         scenario = Facet(histories, lambda h: h.case.scenario, "{} call")
 
-        matrix = (operation, truth, self.family, pivot, self.last, self.triangle, dtype, self.n)
+        matrix = (
+            operation,
+            flags,
+            truth,
+            self.family,
+            pivot,
+            self.last,
+            self.triangle,
+            dtype,
+            aspect,
+            self.n,
+        )
         self.in_reading_order = (self.target, *matrix, batching, members, layout, scenario)
         self.always_stated = (self.target, self.triangle, dtype, self.n)
         self.dividing = (operation, truth, self.family, self.triangle, dtype, batching, scenario)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
-from chol_conformance.cases.case import Case, Truth
+from chol_conformance.model.case import Case, Truth
 from chol_conformance.records import Known, Result, Status
 
 

@@ -64,9 +64,10 @@ def default_targets(rows: Sequence[Row]) -> list[str]:
     imports = {package.partition("-")[0].partition("_")[0] for package in packages}
     if any(row.cuda for row in rows):
         # Frameworks bring their own cuSOLVER, so they take part only when named or installed for the purpose.
-        ours = imports | {"chol", "cusolver"}
+        ours = imports | {"chol", "cusolver", "cublas"}
         chosen = [target for target in chosen if target.device is targets.Device.CUDA]
         chosen = [target for target in chosen if target.name.partition("-")[0] in ours]
+        chosen = [target for target in chosen if target.arrays in imports | {"cupy"}]
     of_package = [target for target in chosen if target.name.partition("-")[0] in imports]
     return [target.name for target in of_package or chosen]
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from chol_conformance import cases
-from chol_conformance.cases.case import Case
-from chol_conformance.cases.support import USERS_PREFIX
+from chol_conformance.cases.users import USERS_PREFIX
 from chol_conformance.expectations.entry import Expectation
+from chol_conformance.model.case import Case
 from chol_conformance.records.record import Record, Status
 from chol_conformance.targets import catalog
 
 
 def every_case_id(selected: Iterable[Case] = ()) -> list[str]:
     """Those of every suite, and of the `selected` cases, which may be of users' matrices."""
-    in_suites = (case for name in cases.SUITES for case in cases.suite(name))
+    in_suites = (case for name in cases.SUITES for case in cases.suite(name, "all"))
     return list(dict.fromkeys(case.id for case in (*in_suites, *selected)))
 
 

@@ -28,8 +28,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from chol.errors import InputError
 from chol.text import printable
 from chol_conformance import disk
+from chol_conformance.checks.examination import Check
 from chol_conformance.expectations.entry import Expectation
-from chol_conformance.judge.findings import Check
 from chol_conformance.records.record import Status
 
 FORMAT = 1

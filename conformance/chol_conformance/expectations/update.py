@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from chol_conformance.cases.support import USERS_PREFIX
+from chol_conformance.cases.users import USERS_PREFIX
 from chol_conformance.expectations.entry import Expectation, failed_checks, versions_of, within
 from chol_conformance.records.record import Record, Result, Status
 

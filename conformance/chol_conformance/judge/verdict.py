@@ -7,15 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from chol_conformance.cases.case import Operation, Scenario
-from chol_conformance.cases.trial import Trial
-from chol_conformance.contract import Contract
-from chol_conformance.exchange import Outcome, Reply, Variant
-from chol_conformance.judge import evidence, signals
-from chol_conformance.judge.factor import check_factor
-from chol_conformance.judge.findings import Check, Examination
-from chol_conformance.judge.systems import check_system
-from chol_conformance.records.record import Result, Status
+from chol_conformance.checks.examination import Check, Examination
+from chol_conformance.inputs.trial import Trial
+from chol_conformance.judge import evidence
+from chol_conformance.judge.reply import agrees, examine_reply
+from chol_conformance.model.case import ALIASING
+from chol_conformance.model.contract import Contract
+from chol_conformance.model.outcome import Outcome, Reply, Variant
+from chol_conformance.model.verdict import Result, Status
+from chol_conformance.operations import DEFINITIONS
 
 CIRCUMSTANCES = {
     Variant.PLAIN: "",
@@ -36,98 +36,34 @@ def judge(trial: Trial, contract: Contract, outcome: Outcome) -> Result:
     sent = [call.variant for call in trial.calls]
     if [reply.variant for reply in outcome.replies[: len(sent)]] != sent:
         return result(Status.ERROR, detail=f"the replies do not match the {len(sent)} calls")
+    definition, contract = DEFINITIONS[trial.case.operation], contract.of(trial.case.operation)
     plain, *others = outcome.replies
     with np.errstate(all="ignore"):
-        examine = partial(examine_reply, trial, contract, signals.demands_of(trial, contract))
+        examine = partial(examine_reply, trial, contract)
         found = examine(plain)
-        output = evidence.visible_output(found, trial, contract)
-        behaviour = evidence.behaviour(plain, found.info, output)
+        outputs = found.outputs and definition.visible(found, trial, contract)
+        behaviour = evidence.behaviour(plain, found.info, outputs)
         member = next(iter(found.culprits.values()), None)
         if member is None and behaviour.first_non_finite:
             member = behaviour.first_non_finite[0]
-        sketch = None if member is None else evidence.sketch(found, member, trial, contract)
-        distance = evidence.distance(output, trial)
+        sketch = None if member is None else definition.sketch(found, member, trial, contract)
+        distance = evidence.distance(outputs, trial)
         changed = [
             (reply, CIRCUMSTANCES[reply.variant] if index < len(sent) else _FURTHER)
             for index, reply in enumerate(others, 1)
-            if not _same(found, plain, reply, contract)
+            if not agrees(found, plain, reply, contract)
         ]
         _check_variants(found, changed, sent, contract, examine)
     _check_memory(found, outcome)
     return result(
         Status.FAIL if found.findings else Status.PASS,
-        output_digest=None if output is None else evidence.digest(output),
+        output_digest=evidence.digest(*outputs) if outputs else None,
         findings=tuple(found.findings[check] for check in Check if check in found.findings),
         behaviour=behaviour,
         error=None if found.error is None else float(f"{found.error:.3g}"),
         distance=distance,
         sketch=sketch,
     )
-
-
-def examine_reply(trial: Trial, contract: Contract, demands: signals.Demands, reply: Reply) -> Examination:
-    """Every check that needs no other reply."""
-    case = trial.case
-    found = Examination(case)
-    factoring = case.operation is Operation.FACTOR
-    shape = (*case.batch, case.n, case.columns or case.n)
-    if reply.raised is not None:
-        if factoring:
-            signals.check_raised(found, reply.raised, demands, contract)
-        elif contract.fills_failure_with_nan or not demands.earliest.any():
-            found.report(Check.EXCEPTION, signals.describe_raised(reply.raised), "a result")
-        return found
-    if reply.output is None or reply.output.shape != shape:
-        observed = "no array" if reply.output is None else f"shape {reply.output.shape}"
-        found.report(Check.SHAPE, observed, f"shape {shape}")
-    elif reply.output.dtype.newbyteorder("=") != case.dtype:
-        found.report(Check.DTYPE, reply.output.dtype.name, case.dtype)
-    if factoring:
-        signals.read_info(found, reply.info, contract)
-    if found.findings or reply.output is None:
-        return found
-    found.output = output = reply.output.astype(case.dtype, copy=False).reshape(
-        len(trial.pivots), *shape[-2:]
-    )
-    if not output.size:
-        if found.info is not None and found.info.any():
-            found.report(
-                Check.FALSE_FAILURE, f"info = {found.info[found.info != 0][0]}", "0: it has no pivot"
-            )
-    elif factoring:
-        check_factor(found, output, trial, demands, contract)
-    else:
-        check_system(found, output, trial, contract)
-    return found
-
-
-def _same(found: Examination, plain: Reply, other: Reply, contract: Contract) -> bool:
-    """Whether `other` agrees with `plain`, which `found` examined, in all that the contract promises."""
-    if plain.raised or other.raised:
-        first, second = (reply.raised and reply.raised.kind for reply in (plain, other))
-        return first == second
-    for a, b in ((plain.info, other.info), (plain.output, other.output)):
-        if (a is None or b is None or (a.shape, a.dtype) != (b.shape, b.dtype)) and a is not b:
-            return False
-    if plain.info is not None and other.info is not None and (plain.info != other.info).any():
-        return False
-    if found.output is None or found.rows is None or other.output is None:
-        return True
-    output = other.output.reshape(found.output.shape)
-    if not (differs := output != found.output).any():
-        return True
-    differs &= ~(np.isnan(output) & np.isnan(found.output))
-    if not differs.any():
-        return True
-    if contract.fills_failure_with_nan and contract.zeroes_other_triangle:
-        return False
-    case = found.case
-    promised = (np.arange(case.n) < found.rows[:, None])[:, :, None]
-    if case.operation is Operation.FACTOR:
-        whole = (found.rows == case.n) & contract.zeroes_other_triangle
-        promised = promised & (np.tri(case.n, dtype=bool) | whole[:, None, None])
-        differs = differs.swapaxes(1, 2) if case.upper else differs
-    return not (differs & promised).any()
 
 
 def _check_variants(
@@ -162,8 +98,11 @@ def _check_variants(
 
 
 def _check_memory(found: Examination, outcome: Outcome) -> None:
-    aliased = found.case.scenario in (Scenario.IN_PLACE, Scenario.OVERLAP)
-    if not aliased and any(reply.input_changed for reply in outcome.replies):
+    if any(reply.aliased for reply in outcome.replies):
+        found.report(
+            Check.ALIASED_RESULT, "the result lies in the memory of the input", "an array of its own"
+        )
+    if found.case.scenario not in ALIASING and any(reply.input_changed for reply in outcome.replies):
         found.report(Check.INPUT_CHANGED, "the call wrote to its input", "the input unchanged")
     if any(reply.surroundings_changed for reply in outcome.replies):
         found.report(

@@ -12,7 +12,7 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Any
 
-from chol_conformance.cases.case import Case
+from chol_conformance.model.case import Case
 
 Decoder = Callable[[Any], Any]
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from chol.text import printable
-from chol_conformance.cases.case import Operation, Truth
-from chol_conformance.cases.trial import Trial
-from chol_conformance.contract import Contract
-from chol_conformance.exchange import Array, Call, Reply, Variant
-from chol_conformance.judge.evidence import reference
-from chol_conformance.judge.signals import describe_raised
+from chol_conformance.checks.info import describe_raised
+from chol_conformance.inputs.trial import Trial
 from chol_conformance.judge.verdict import CIRCUMSTANCES
-from chol_conformance.records.record import Result
+from chol_conformance.model.case import Truth
+from chol_conformance.model.contract import Contract
+from chol_conformance.model.outcome import Array, Call, Reply, Variant
+from chol_conformance.model.verdict import Result
+from chol_conformance.operations import DEFINITIONS
 from chol_conformance.replay.witness import witness
 from chol_conformance.run import Attempt
 
@@ -30,7 +30,7 @@ def _lines(attempt: Attempt, contract: Contract) -> Iterator[str]:
     trial, result = attempt.trial, attempt.result
     runs = f" in {result.failed_runs} of {result.runs} runs" if result.runs > 1 and result.failed_runs else ""
     yield f"case      {trial.case.id}"
-    yield f"truth     {_truth(trial)}"
+    yield f"truth     {DEFINITIONS[trial.case.operation].demand(trial)}"
     yield f"verdict   {result.status}{runs}" + (f": {result.detail}" if result.detail else "")
     if attempt.outcome.replies:
         yield f"answer    {_answer(attempt.outcome.replies[0], result)}"
@@ -43,7 +43,7 @@ def _lines(attempt: Attempt, contract: Contract) -> Iterator[str]:
     which = f", member {list(index)}" if index else ""
     call, reply = witness(attempt, contract)
     reply = reply or next(iter(attempt.outcome.replies), None)
-    if trial.case.n <= _SHOWN:
+    if max(max(stack.shape[1:]) for stack in trial.stacks) <= _SHOWN:
         for title, matrix in _matrices(trial, call, reply, member, index):
             yield f"\n{title}{which}\n{textwrap.indent(np.array2string(matrix, max_line_width=160), '  ')}"
     elif result.sketch and call.variant is Variant.PLAIN:
@@ -51,21 +51,10 @@ def _lines(attempt: Attempt, contract: Contract) -> Iterator[str]:
         yield from ("  " + " ".join(row.replace(" ", "-")) for row in result.sketch.rows)
 
 
-def _truth(trial: Trial) -> str:
-    pivots = trial.pivots[trial.pivots > 0]
-    if trial.truth is Truth.FACTORS:
-        return "must factor" if trial.case.operation is Operation.FACTOR else "must be solved"
-    if trial.truth is Truth.BORDERLINE:
-        return "borderline: it may fail, but a success must be a finite, accurate factor"
-    if len(pivots) > 1:
-        return f"{len(pivots)} of {len(trial.pivots)} members must fail"
-    return f"{'one member ' if trial.case.batch else ''}must fail at pivot {pivots[0]}"
-
-
 def _answer(reply: Reply, result: Result) -> str:
     if reply.raised:
         return f"raised {describe_raised(reply.raised)}"
-    parts = [] if reply.output is None else [f"{reply.output.dtype.name} of shape {reply.output.shape}"]
+    parts = [f"{output.dtype.name} of shape {output.shape}" for output in reply.outputs]
     if reply.info is not None:
         parts.append("info = " + " ".join(np.array2string(reply.info, threshold=12).split()))
     if result.behaviour and result.behaviour.non_finite:
@@ -80,11 +69,13 @@ def _answer(reply: Reply, result: Result) -> str:
 def _matrices(
     trial: Trial, call: Call, reply: Reply | None, member: int, index: tuple[int, ...]
 ) -> Iterator[tuple[str, Array]]:
-    yield "input" if trial.case.operation is Operation.FACTOR else "factor", call.operands[0].view()[index]
-    if trial.case.operation is Operation.SOLVE:
-        yield "right-hand sides", trial.members(1)[member]
-    output = reply.output if reply else None
-    if output is not None and output.shape[:-2] == trial.case.batch:
-        yield f"observed {CIRCUMSTANCES[call.variant]}".strip(), output[index]
-    if trial.truth is Truth.FACTORS:
-        yield "CPU reference", reference(trial)[member].astype(trial.case.dtype) + 0
+    definition, axes = DEFINITIONS[trial.case.operation], len(index)
+    first = call.operands[0].view()
+    yield "input", first[index] if first.ndim > 2 else first
+    yield from (("right-hand sides", stack[member]) for stack in trial.stacks[1:])
+    for name, output in zip(definition.results, reply.outputs if reply else (), strict=False):
+        if output.shape[:axes] == trial.case.batch:
+            words = ("observed", name * (len(definition.results) > 1), CIRCUMSTANCES[call.variant])
+            yield " ".join(filter(None, words)), output[index]
+    if trial.truth is Truth.FACTORS and (reference := definition.reference(trial)) is not None:
+        yield "CPU reference", reference[member].astype(trial.case.dtype) + 0

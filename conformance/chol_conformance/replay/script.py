@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import lzma
-import math
 import os
 import subprocess
 import sys
@@ -17,17 +16,19 @@ import jinja2
 import numpy as np
 
 from chol.text import printable
-from chol_conformance.cases.case import Truth
-from chol_conformance.cases.trial import Trial
-from chol_conformance.contract import Failure
-from chol_conformance.exchange import Operand, Variant
-from chol_conformance.judge import accuracy
-from chol_conformance.judge.findings import Check
-from chol_conformance.judge.signals import demands_of
-from chol_conformance.judge.verdict import examine_reply
+from chol_conformance.checks.examination import Check, Examination
+from chol_conformance.inputs.trial import Trial
+from chol_conformance.judge.reply import examine_reply
+from chol_conformance.model.case import Scenario
+from chol_conformance.model.contract import Contract
+from chol_conformance.model.outcome import Array, Operand, Variant
+from chol_conformance.operations import DEFINITIONS
+from chol_conformance.operations.definition import Assertions
+from chol_conformance.replay.call import call_source
 from chol_conformance.replay.shrinking import symptom
 from chol_conformance.replay.witness import DIFFERENCES, witness
 from chol_conformance.run import Attempt
+from chol_conformance.targets.column_major import by_columns
 from chol_conformance.targets.target import Target
 
 _SPELLED_OUT = 200  # the most entries that are written as numbers; more are compressed
@@ -63,61 +64,83 @@ class Script:
 
 
 def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | None:
-    """None if no short script can set the case up: it needs streams, threads, other calls or gigabytes."""
-    trial, result, contract = attempt.trial, attempt.result, target.contract
-    snippet = target.snippet(trial.case)
-    if snippet is None or trial.members().size > _EMBEDDED:
+    """None if no short script can set the case up: it needs overlapping arrays, or gigabytes."""
+    trial, result, case = attempt.trial, attempt.result, attempt.trial.case
+    if case.scenario is Scenario.OVERLAP or sum(stack.size for stack in trial.stacks) > _EMBEDDED:
         return None
-    check = symptom(result)
+    definition, contract, check = (
+        DEFINITIONS[case.operation],
+        target.contract.of(case.operation),
+        symptom(result),
+    )
     call, reply = witness(attempt, contract)
-    if any(reply is further for further in attempt.outcome.replies[len(trial.calls) :]):
-        return None
-    demands = demands_of(trial, contract)
-    member, rows = 0, trial.case.n
-    if reply is not None:
-        with np.errstate(all="ignore"):
-            found = examine_reply(trial, contract, demands, reply)
-        member = {str(name): culprit for name, culprit in found.culprits.items()}.get(check, 0)
-        rows = rows if found.rows is None else int(found.rows[member])
-    raised = reply and reply.raised
-    may_raise = demands.earliest.any() and contract.failure not in (Failure.INFO, Failure.NAN)
-    by_chance = call.variant is Variant.REPEAT or check == Check.REPEATABILITY
+    with np.errstate(all="ignore"):
+        found = examine_reply(trial, contract, reply) if reply else Examination(case)
+        first = examine_reply(trial, contract, attempt.outcome.replies[0]) if reply else found
+        assertions = _assertions(check, found, trial, contract)
+    further = any(reply is each for each in attempt.outcome.replies[len(trial.calls) :])
+    circumstance = "between" if further else ""
+    if case.scenario not in (Scenario.PLAIN, Scenario.IN_PLACE):
+        circumstance = case.scenario.value
+    by_chance = (
+        call.variant is Variant.REPEAT or check == Check.REPEATABILITY or case.scenario is Scenario.THREADS
+    )
+    allowed = definition.may_raise(trial, contract)
+    plain = trial.calls[0]
+
+    def given(operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
+        return (by_columns(operands[0]), *operands[1:]) if target.binding else operands
+
     source = _template().render(
         target=printable(target.name),
-        case=trial.case,
-        contract=contract,
+        case=case,
+        count=len(trial.pivots),
         check=check,
         finding=result.findings[0] if result.findings else None,
         detail=result.detail,
-        snippet=snippet.strip(),
-        operands=call.operands,
-        packed=any(math.prod(operand.shape) > _SPELLED_OUT for operand in call.operands),
-        placed=trial.case.layout != "c" or target.arrays != "numpy" or check not in _BLIND_TO_GUARDS,
+        call_source=call_source(target, case, assertions.needs),
+        circumstance=circumstance,
+        operands=given(call.operands),
+        before=[given(operands) for operands in plain.before],
+        packed=any(stack.size > _SPELLED_OUT for stack in trial.stacks),
+        placed=(case.layout, target.arrays, circumstance) != ("c", "numpy", "")
+        or bool(target.binding)
+        or check not in _BLIND_TO_GUARDS,
+        guarded=bool(target.binding) and check == Check.OUT_OF_BOUNDS,
         # A mishap does not say which call met it, so the script makes them all.
-        others=[] if reply else [other.operands[0] for other in trial.calls[2:]],
-        plain=trial.calls[0].operands if check in DIFFERENCES else None,
-        may_raise=may_raise or demands.may_refuse,
-        may_refuse=demands.may_refuse,
-        all_good=trial.truth is Truth.FACTORS,
-        member=_index(trial, member),
-        rows=rows,
-        pivots=trial.pivots.size and (demands.earliest[member], demands.latest[member] or trial.case.n),
-        entry_bound=accuracy.entry_bound(trial.case.n, sharp=trial.sharp),
-        lapack_bound=accuracy.LAPACK_BOUND,
-        sharp=trial.sharp,
+        others=[] if reply else [given(other.operands)[0] for other in trial.calls[2:]],
+        plain=check in DIFFERENCES,
+        clean=call.operands[0] is not plain.operands[0] and given(plain.operands)[0],
+        promised=None if first.rows is None or (mask := definition.promised(first, contract)).all() else mask,
+        may_raise=allowed and allowed.__name__,
+        assertions=assertions.statements,
         rounds=_ROUNDS if by_chance or 0 < result.failed_runs < result.runs else 1,
         timeout=timeout,
     )
-    if check in (Check.EXCEPTION, Check.FALSE_FAILURE) and raised:
-        return Script(source, raised.kind, timeout)
+    if check in (Check.EXCEPTION, Check.FALSE_FAILURE) and reply and reply.raised:
+        return Script(source, reply.raised.kind, timeout)
     return Script(source, "AssertionError" if result.findings else "", timeout)
 
 
-def _index(trial: Trial, member: int) -> str:
-    """A subscript for one member, or for all where all must be right."""
-    if trial.truth is Truth.FACTORS or not trial.case.batch:
-        return ""
-    return str([int(i) for i in np.unravel_index(member, trial.case.batch)])
+def _assertions(check: str, found: Examination, trial: Trial, contract: Contract) -> Assertions:
+    case, definition = trial.case, DEFINITIONS[trial.case.operation]
+    forms = definition.forms(case)
+    if check == Check.SHAPE:
+        shapes = [(*case.batch, *form.shape) for form in forms]
+        return Assertions(
+            f'shapes = [x.shape for x in outputs]\nassert shapes == {shapes}, f"the shapes are {{shapes}}"'
+        )
+    if check == Check.DTYPE:
+        names = '["integer" if x.dtype.kind in "iu" else x.dtype.name for x in outputs]'
+        return Assertions(
+            f'dtypes = {names}\nassert dtypes == {[x.dtype for x in forms]}, f"the dtypes are {{dtypes}}"'
+        )
+    if check == Check.INFO_FORM:
+        well_formed = f'info is not None and info.shape == {case.batch} and info.dtype.kind in "iu"'
+        return Assertions(f'assert {well_formed}, f"info is {{info!r}}"')
+    if not found.outputs or check not in found.findings:
+        return Assertions("pass")  # the call itself is the check
+    return definition.assertions(check, found, trial, contract)
 
 
 def _template() -> jinja2.Template:
@@ -142,10 +165,14 @@ def _placement(operand: Operand) -> str:
     )
 
 
-def _array(operand: Operand) -> str:
-    """An expression for the operand's values, to the last bit."""
-    values = operand.view()
-    dtype = f"np.{values.dtype.name}" if values.dtype.isnative else f'"{values.dtype.str}"'
+def _array(given: Operand | Array) -> str:
+    """An expression for the values, to the last bit."""
+    values = given.view()
+    dtype = (
+        f"np.{values.dtype.name}".replace("np.bool", "bool")
+        if values.dtype.isnative
+        else f'"{values.dtype.str}"'
+    )
     if not values.size:
         return f"np.zeros({values.shape}, {dtype})"
     if values.size <= _SPELLED_OUT:
@@ -155,7 +182,7 @@ def _array(operand: Operand) -> str:
         return f"np.array(\n    {text},\n    {dtype},\n)" if "\n" in text else f"np.array({text}, {dtype})"
     packed = base64.b85encode(lzma.compress(values.tobytes())).decode()
     lines = "\n".join(f'    "{packed[i : i + 100]}"' for i in range(0, len(packed), 100))
-    raw = f"lzma.decompress(base64.b85decode(\n{lines}\n))"
+    raw = f"unpack(\n{lines}\n)"
     return f"np.frombuffer({raw}, {dtype}).reshape({values.shape}).copy()"
 
 

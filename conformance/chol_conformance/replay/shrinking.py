@@ -6,10 +6,11 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from chol_conformance.cases.case import Case, Scenario, Triangle
-from chol_conformance.cases.families import FAMILIES
-from chol_conformance.cases.support import is_users, why_invalid
-from chol_conformance.records.record import Result
+from chol_conformance.cases.users import is_users
+from chol_conformance.cases.validity import why_invalid
+from chol_conformance.model.case import Case, Scenario, Triangle
+from chol_conformance.model.verdict import Result
+from chol_conformance.operations import DEFINITIONS
 from chol_conformance.run import Attempt
 
 _SIZES = sorted({*range(1, 10), *(2**power + step for power in range(4, 16) for step in (-1, 0, 1))})
@@ -42,14 +43,26 @@ def _simpler(case: Case) -> Iterator[Case]:
     yield replace(case, layout="c")
     if not is_users(case):
         yield from (replace(case, batch=batch) for batch in _smaller_batches(case.batch))
-    for n in sorted({n for n in (*_SIZES, *_below(case.n)) if 0 < n < case.n}):
-        yield from (replace(case, n=n, pivot=pivot) for pivot in _pivots_for(case, n))
+    yield replace(case, n=min(case.rows, case.n), m=None)
+    for n in _smaller(case.n):
+        yield from (
+            replace(case, n=n, m=None if case.m == n else case.m, pivot=pivot)
+            for pivot in _pivots_for(case, n)
+        )
+    yield from (replace(case, m=m) for m in _smaller(case.m or 0) if m != case.n)
     if is_users(case):
         return
     yield from (replace(case, columns=columns) for columns in _below(case.columns or 0) if columns)
     yield from (replace(case, dtype=dtype) for dtype in _PLAINER_DTYPES.get(case.dtype, ()))
-    yield replace(case, triangle=Triangle.LOWER)
-    yield replace(case, family=FAMILIES[case.family].plainer or case.family)
+    yield replace(case, triangle=case.triangle and Triangle.LOWER)
+    yield from (
+        replace(case, flags=tuple(other for other in case.flags if other != flag)) for flag in case.flags
+    )
+    yield replace(case, family=DEFINITIONS[case.operation].families[case.family].plainer or case.family)
+
+
+def _smaller(size: int) -> list[int]:
+    return sorted({n for n in (*_SIZES, *_below(size)) if 0 < n < size})
 
 
 def _below(number: int) -> list[int]:

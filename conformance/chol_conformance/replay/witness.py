@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from chol_conformance.contract import Contract
-from chol_conformance.exchange import Call, Outcome, Reply
+from chol_conformance.checks.examination import Check
 from chol_conformance.judge import judge
-from chol_conformance.judge.findings import Check
+from chol_conformance.model.contract import Contract
+from chol_conformance.model.outcome import Call, Outcome, Reply
 from chol_conformance.replay.shrinking import symptom
 from chol_conformance.run import Attempt
 

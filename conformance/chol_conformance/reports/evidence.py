@@ -6,10 +6,10 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from chol_conformance.cases.case import Case
-from chol_conformance.cases.support import USERS_PREFIX
+from chol_conformance.cases.users import USERS_PREFIX
 from chol_conformance.comparison import Column, History
 from chol_conformance.invocation import ReplayOptions
+from chol_conformance.model.case import Case
 from chol_conformance.records import Behaviour, Record, Result, Status
 from chol_conformance.reports.content import Evidence, Statement, Tone, counted
 

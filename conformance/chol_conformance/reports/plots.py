@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from chol_conformance.cases.case import DTYPES, Operation
 from chol_conformance.comparison import Column, Comparison
 from chol_conformance.comparison.speed import LARGE
+from chol_conformance.model.case import DTYPES
 from chol_conformance.records import Result, Sketch
 
 WIDTH, HEIGHT = 340, 200
@@ -53,7 +53,7 @@ def sketch_paths(sketch: Sketch) -> dict[str, str]:
 
 
 def error_plots(columns: Sequence[Column], *, across_targets: bool = False) -> list[Plot]:
-    """The worst error near each power of two: a plot for each target, a line for each column or dtype."""
+    """The worst error near each power of two: a plot for each target and operation, a line for each column or dtype."""
     worst: dict[str, dict[tuple[int, str], dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
     for index, column in enumerate(columns):
         for target, record in column.records.items():
@@ -61,7 +61,9 @@ def error_plots(columns: Sequence[Column], *, across_targets: bool = False) -> l
                 if (error := _plotted_error(result)) is not None:
                     dtype = result.case.dtype
                     line = (index, column.title) if len(columns) > 1 else (DTYPES.index(dtype), dtype)
-                    errors = worst["All targets" if across_targets else target][line]
+                    errors = worst[f"{'All targets' if across_targets else target}: {result.case.operation}"][
+                        line
+                    ]
                     n = 2 ** round(math.log2(result.case.n))
                     errors[n] = max(error, errors.get(n, 0))
     curves = [errors for lines in worst.values() for errors in lines.values()]
@@ -90,7 +92,7 @@ def error_plots(columns: Sequence[Column], *, across_targets: bool = False) -> l
 def _plotted_error(result: Result) -> float | None:
     """Exact results have no place on a logarithmic axis, and one that is not finite has no size."""
     error = result.error
-    if result.case.operation is Operation.FACTOR and result.case.n and error and 0 < error < math.inf:
+    if result.case.n and error and 0 < error < math.inf:
         return min(max(error, _SMALLEST_ERROR), _LARGEST_ERROR)
     return None
 

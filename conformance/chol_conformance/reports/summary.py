@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from chol.errors import ExitCode
-from chol_conformance.cases.support import USERS_PREFIX, is_users
+from chol_conformance.cases.users import USERS_PREFIX, is_users
 from chol_conformance.comparison import Column, Comparison, Flip, Group, Kind, Steady, group_faults
 from chol_conformance.invocation import NO_OPTIONS
 from chol_conformance.records import Record

@@ -9,10 +9,11 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from chol_conformance.cases import Trial, make_trial, truth_of, why_unsupported
-from chol_conformance.cases.case import Case
-from chol_conformance.contract import Contract
-from chol_conformance.exchange import Array, Mishap, Outcome, Reply
 from chol_conformance.judge import judge
+from chol_conformance.model.case import Case
+from chol_conformance.model.contract import Contract
+from chol_conformance.model.outcome import Array, Mishap, Outcome, Reply
+from chol_conformance.operations import DEFINITIONS
 from chol_conformance.records.record import Result, Status
 from chol_conformance.worker import Worker
 
@@ -49,6 +50,16 @@ class Examiner:
             return Result(self._case, truth_of(self._case), Status.UNSUPPORTED, detail=reason)
         return self.examine(worker, repeat).result
 
+    def _why_not_offered(self, worker: Worker) -> str | None:
+        """A call that no contract promises is judged only where the target gets its plainest form right."""
+        plainest = DEFINITIONS[self._case.operation].prerequisite(self._case)
+        if plainest is None:
+            return None
+        trial = make_trial(plainest, worker.contract)
+        if judge(trial, worker.contract, worker.run(plainest, trial.calls)).status is Status.PASS:
+            return None
+        return f"the target does not offer +{'+'.join(self._case.flags)}"
+
     def examine(self, worker: Worker, repeat: int = 1) -> Attempt:
         shown = self._attempt(worker)
         if shown.result.status is Status.UNSUPPORTED:
@@ -63,10 +74,10 @@ class Examiner:
 
     def _attempt(self, worker: Worker) -> Attempt:
         contract = worker.contract
-        promise = promise_of(contract)
+        promise = promise_of(contract.of(self._case.operation))
         earlier = self._last[1] if self._last and self._last[0] == promise else None
         trial = earlier.trial if earlier else make_trial(self._case, contract, matrices=self._matrices)
-        if reason := why_unsupported(self._case, contract):
+        if reason := why_unsupported(self._case, contract) or self._why_not_offered(worker):
             outcome = Outcome(mishap=Mishap.UNSUPPORTED, detail=reason)
         else:
             outcome = worker.run(self._case, trial.calls)
@@ -79,7 +90,7 @@ class Examiner:
 @functools.cache
 def promise_of(contract: Contract) -> Contract:
     """A contract less its limits, which decide whether a case runs and not how it is judged."""
-    return replace(contract, dtypes=(), triangles=(), operations=(), scenarios=(), max_n=None)
+    return replace(contract, dtypes=(), triangles=(), operations=(), scenarios=(), max_n=None, departures=())
 
 
 def _same_outcome(a: Outcome, b: Outcome) -> bool:
@@ -95,4 +106,6 @@ def _same_outcome(a: Outcome, b: Outcome) -> bool:
 def _same_bits(a: object, b: object) -> bool:
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return a.shape == b.shape and a.dtype == b.dtype and a.tobytes() == b.tobytes()
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(_same_bits, a, b))
     return type(a) is type(b) and a == b

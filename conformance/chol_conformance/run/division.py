@@ -24,7 +24,8 @@ def divide(plan: Plan) -> list[Plan]:
     parts = []
     for group in groups:
         outlasts_the_rest = len(group) > max(len(plan.targets) / plan.jobs, 1)
-        most = min(_useful_lanes(resolve(group[0])), max(len(plan.cases) // _CASES_PER_WORKER, 1))
+        first = resolve(group[0])
+        most = min(_useful_lanes(first), max(len(plan.due(first.contract)) // _CASES_PER_WORKER, 1))
         count = min(1 + max(spare, outlasts_the_rest), most)
         spare = max(spare - (count - 1), 0)
         parts += _by_size(replace(plan, targets=group), count)

@@ -21,6 +21,7 @@ from multiprocessing.process import BaseProcess
 from threadpoolctl import threadpool_limits
 
 from chol.errors import CholError, InputError, UnavailableError
+from chol_conformance.model.contract import Contract
 from chol_conformance.records.record import Environment, Result
 from chol_conformance.run.attempt import Examiner
 from chol_conformance.run.division import divide
@@ -39,11 +40,11 @@ class Stopped:
     bad_input: bool = False  # the fault is in how it was named or declared
 
 
-Event = tuple[str, Environment | Result | Stopped]
+Event = tuple[str, Environment | Contract | Result | Stopped]
 
 
 def drive(plan: Plan, setting: Setting) -> Iterator[Event]:
-    """Run the plan in this process. A target's environment comes before its results, and again after."""
+    """Run the plan in this process. A target's environment and contract precede its results."""
     # With one BLAS thread, the judge's figures do not depend on how the work was divided.
     with ExitStack() as stack, threadpool_limits(1):
         workers: dict[str, Worker] = {}
@@ -57,13 +58,16 @@ def drive(plan: Plan, setting: Setting) -> Iterator[Event]:
             try:
                 workers[name] = stack.enter_context(worker)
                 yield name, worker.environment()
+                yield name, worker.contract
             except CholError as error:
                 workers.pop(name, None)
                 yield name, Stopped(str(error), isinstance(error, InputError))
-        for case in plan.cases if workers else ():
+        due = {name: set(plan.due(worker.contract)) for name, worker in workers.items()}
+        for case in plan.cases:
             examiner = Examiner(case, plan.matrices)
             for name, worker in workers.items():
-                yield name, examiner.result(worker, plan.suite, plan.repeat)
+                if case in due[name]:
+                    yield name, examiner.result(worker, plan.suite, plan.repeat)
         for name, worker in workers.items():
             try:
                 yield name, worker.environment()  # frameworks map some libraries only when they need them

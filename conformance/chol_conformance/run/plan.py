@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from chol_conformance.cases.case import Case
-from chol_conformance.exchange import Array
 from chol_conformance.expectations import Expectation
+from chol_conformance.model.case import Case, Operation
+from chol_conformance.model.contract import Contract
+from chol_conformance.model.outcome import Array
+from chol_conformance.run.selection import operations_for
 from chol_conformance.worker import DEFAULT_TIMEOUT
 
 
@@ -30,6 +32,15 @@ class Plan:
     expectations: tuple[Expectation, ...] = ()
     known_faults: bool = True
     optional: bool = False  # nobody asked for the targets by name, so those that cannot run are left out
+    # Those asked for. With none, each target takes its own default; with None, each takes every case.
+    operations: tuple[Operation, ...] | None = None
+
+    def due(self, contract: Contract) -> tuple[Case, ...]:
+        """The cases that belong in the record of a target with this contract."""
+        if self.operations is None:
+            return self.cases
+        taken = operations_for(contract, self.operations)
+        return tuple(case for case in self.cases if case.operation in taken)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import shlex
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack, chdir, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,14 @@ from threadpoolctl import ThreadpoolController
 from chol import __version__
 from chol.errors import CholError
 from chol.text import printable
-from chol_conformance import cases, expectations, targets
-from chol_conformance.cases.case import Case
+from chol_conformance import cases, expectations, operations, targets
 from chol_conformance.expectations.review import every_case_id
 from chol_conformance.invocation import ReplayOptions, seconds
+from chol_conformance.model.case import Case
+from chol_conformance.model.contract import Contract
 from chol_conformance.records import Record, Result, Status
 from chol_conformance.run.attempt import Examiner
+from chol_conformance.run.selection import operations_for, possible_operations
 from chol_conformance.worker import DEFAULT_TIMEOUT, Worker
 
 
@@ -34,14 +36,15 @@ class Suite:
                 return value, config.invocation_params.dir
             return config.getini(name), config.inipath.parent if config.inipath else config.rootpath
 
-        config.addinivalue_line("markers", "chol_conformance: a case of the Cholesky conformance suite")
+        config.addinivalue_line("markers", "chol_conformance: a case of the conformance suite")
         names, self.folder = setting("chol_targets")
         file, folder = setting("chol_expectations")
         try:
             with chdir(self.folder):
                 self.targets = [targets.resolve(name) for name in dict.fromkeys(names)]
             self.name: str = setting("chol_suite")[0] or "quick"
-            self.cases = cases.suite(self.name)
+            self.operations = operations.named(setting("chol_operations")[0])
+            self.cases = cases.suite(self.name, possible_operations(self.targets, self.operations))
             self.expectations = expectations.read(folder / file) if file else ()
             self.timeout = seconds(str(setting("chol_timeout")[0] or DEFAULT_TIMEOUT))
         except (CholError, ValueError, argparse.ArgumentTypeError) as error:
@@ -83,7 +86,7 @@ def _is_wanted(config: pytest.Config) -> bool:
 
 
 class TargetTests(pytest.Collector):
-    """The tests of one target share a worker. It starts with the first, so collecting starts nothing."""
+    """The tests of one target share a worker."""
 
     def __init__(self, *, suite: Suite, target: targets.Target, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -94,8 +97,17 @@ class TargetTests(pytest.Collector):
         self.add_marker("chol_conformance")
 
     def collect(self) -> Iterator[CaseTest]:
+        taken = operations_for(self._declared(), self.suite.operations)
         for case in self.suite.cases:
-            yield CaseTest.from_parent(self, name=case.id, tests=self, case=case)
+            if case.operation in taken:
+                yield CaseTest.from_parent(self, name=case.id, tests=self, case=case)
+
+    def _declared(self) -> Contract:
+        """A function says what it computes only once it is imported. If it will not be, its tests say why."""
+        if self.target.library == "function" and not self.suite.operations:
+            with suppress(CholError), chdir(self.suite.folder), self.worker:
+                return self.worker.contract
+        return self.target.contract
 
     def setup(self) -> None:
         try:

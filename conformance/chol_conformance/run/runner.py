@@ -11,8 +11,9 @@ from pathlib import Path
 from chol import __version__
 from chol.errors import InputError, UnavailableError
 from chol_conformance import expectations
-from chol_conformance.cases.case import Case
-from chol_conformance.exchange import Array
+from chol_conformance.model.case import Case
+from chol_conformance.model.contract import Contract
+from chol_conformance.model.outcome import Array
 from chol_conformance.records.record import Environment, Record, Result
 from chol_conformance.run.lanes import Event, Stopped, drive
 from chol_conformance.run.plan import Plan, Setting
@@ -33,6 +34,7 @@ class Run:
         self.names = {target: resolve(target).name for target in plan.targets}
         self.left_out: dict[str, str] = {}
         self.stopped: dict[str, Stopped] = {}
+        self.totals = dict.fromkeys(plan.targets, len(plan.cases))  # exact once the target has started
         self._vet = vet
         self._environments: dict[str, Environment] = {}
         self._results: dict[str, dict[str, Result]] = {target: {} for target in plan.targets}
@@ -46,6 +48,8 @@ class Run:
             self._seconds[target] = time.monotonic() - self._start
         elif isinstance(news, Environment):
             self._note_environment(target, news)
+        elif isinstance(news, Contract):
+            self.totals[target] = len(self.plan.due(news))
         elif self.plan.optional and target not in self._environments:
             self.left_out[target] = news.reason
         else:
@@ -66,7 +70,7 @@ class Run:
             label=self.setting.label,
             results=tuple(self.marked(target, results[case_id]) for case_id in sorted(results)),
             shard=self.plan.shard,
-            complete=len(results) == len(self.plan.cases) or (stopped is not None and not results),
+            complete=len(results) == self.totals[target] or (stopped is not None and not results),
             unavailable=stopped.reason if stopped else None,
         )
         return self._vet(record)

@@ -1,13 +1,35 @@
-"""Choosing among cases: by pattern, then by shard."""
+"""Choosing among cases: by operation, by pattern, then by shard."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from chol.errors import InputError, NothingRanError
-from chol_conformance.cases.case import Case
+from chol_conformance.model.case import Case, Operation
+from chol_conformance.model.contract import Contract
+from chol_conformance.operations import DEFAULT, DEFINITIONS, with_companions
+from chol_conformance.targets import Target
+
+
+def operations_for(contract: Contract, asked: Sequence[Operation]) -> tuple[Operation, ...]:
+    """What a target is judged on. If nothing is asked for, that is Cholesky, or else whatever it has."""
+    own = with_companions(contract.operations)
+    return tuple(name for name in asked or DEFAULT if name in own) or tuple(asked) or own
+
+
+def possible_operations(targets: Iterable[Target], asked: Sequence[Operation]) -> tuple[Operation, ...]:
+    """Those that may be due. What a user's function declares is not known until a worker has imported it."""
+    if asked:
+        return tuple(asked)
+    each = (DEFINITIONS if x.library == "function" else operations_for(x.contract, ()) for x in targets)
+    return with_companions(name for names in each for name in names)
+
+
+def takes_part(target: Target, asked: Sequence[Operation]) -> bool:
+    """Whether a run that names no target includes this one."""
+    return target.library == "function" or not set(asked or DEFAULT).isdisjoint(target.contract.operations)
 
 
 def select(

@@ -24,8 +24,7 @@ def carry_out(run: Run, folder: Folder | None = None) -> None:
         stack.enter_context(termination_as_ctrl_c())
         journal = stack.enter_context(closing(Journal(run, folder))) if folder else None
         progress = stack.enter_context(_progress())
-        total = len(run.plan.cases)
-        bars = {spec: progress.add_task(printable(name), False, total) for spec, name in run.names.items()}
+        bars = {spec: progress.add_task(printable(name), False) for spec, name in run.names.items()}
         for event in stack.enter_context(closing(drive_in_lanes(run.plan, run.setting))):
             run.note(event)
             if journal:
@@ -33,7 +32,10 @@ def carry_out(run: Run, folder: Folder | None = None) -> None:
             target, news = event
             progress.start_task(bars[target])
             progress.update(
-                bars[target], advance=isinstance(news, Result), visible=not isinstance(news, Stopped)
+                bars[target],
+                total=run.totals[target],
+                advance=isinstance(news, Result),
+                visible=not isinstance(news, Stopped),
             )
 
 

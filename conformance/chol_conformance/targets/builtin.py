@@ -6,20 +6,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import chol
-from chol_conformance.cases.case import Operation, Scenario, Triangle
-from chol_conformance.contract import Contract, Failure, NonFinite, Reads
+from chol_conformance.model.case import ALIASING, DTYPES, Operation, Scenario, Triangle
+from chol_conformance.model.contract import Contract, Failure, NonFinite, Reads
+from chol_conformance.targets.bare import nvidia_targets
 from chol_conformance.targets.target import Device, Target
 
-_FACTOR = (Operation.FACTOR,)
-_FACTOR_AND_SOLVE = (Operation.FACTOR, Operation.SOLVE)
 _THREADS = (Scenario.PLAIN, Scenario.THREADS)
 _STREAMS = (*_THREADS, Scenario.STREAM)
 _GRAPHS = (*_STREAMS, Scenario.GRAPH)
-_ALIASING = (Scenario.IN_PLACE, Scenario.OVERLAP)
+_DECOMPOSITIONS = ("lu", "qr", "eigh", "svd")
 
 
 def builtin_targets() -> Iterator[Target]:
-    for library in (_chol, _numpy, _scipy, _cusolver, _cupy, _torch, _jax, _mlx):
+    for library in (_chol, _numpy, _scipy, nvidia_targets, _cupy, _torch, _jax, _mlx):
         yield from library()
 
 
@@ -30,95 +29,102 @@ def _chol() -> Iterator[Target]:
     ):
         contract = Contract(
             operations=tuple(Operation),
-            scenarios=scenarios + _ALIASING,
+            scenarios=scenarios + ALIASING,
             failure=Failure.INFO,
             non_finite=NonFinite.FAILS,
             ignores_imaginary_diagonal=True,
             fills_failure_with_nan=True,
         )
         yield Target(name, f"chol on the {where}", "chol", contract, device, needs, "auto")
-        factor_only = replace(contract, operations=_FACTOR)  # solve and inverse take no method
+        factor_only = replace(contract, operations=(Operation.FACTOR,))  # solve and inverse take no method
         for method in chol.METHODS[device.value]:
             about = f"chol on the {where}, method={method!r}"
             yield Target(f"{name}-{method}", about, "chol", factor_only, device, needs, method)
+    about = "chol on the GPU, on PyTorch tensors"
+    yield Target("chol-torch-cuda", about, "chol", contract, Device.CUDA, ("torch",), "auto", "torch")
 
 
 def _numpy() -> Iterator[Target]:
-    yield Target("numpy", "numpy.linalg.cholesky", "numpy", Contract(failure=Failure.RAISES))
+    yield Target(
+        "numpy", "numpy.linalg", "numpy", Contract(failure=Failure.RAISES).including("qr", "eigh", "svd")
+    )
 
 
 def _scipy() -> Iterator[Target]:
-    contract = Contract(
-        operations=tuple(Operation),
-        scenarios=(Scenario.PLAIN, Scenario.IN_PLACE),
-        empty_batches=False,
-        failure=Failure.RAISES,
-        non_finite=NonFinite.REJECTS,
+    contract = (
+        Contract(
+            scenarios=(Scenario.PLAIN, Scenario.IN_PLACE),
+            empty_batches=False,
+            failure=Failure.RAISES,
+            non_finite=NonFinite.REJECTS,
+            lacks=("right",),
+        )
+        .including("solve", "triangular-solve", *_DECOMPOSITIONS)
+        .including("inverse", batches=False, empty_matrices=False)
     )
-    yield Target("scipy", "scipy.linalg.cholesky, cho_solve and potri", "scipy", contract, needs=("scipy",))
-
-
-def _cusolver() -> Iterator[Target]:
-    contract = Contract(
-        scenarios=_GRAPHS,
-        empty_batches=False,
-        failure=Failure.INFO,
-        zeroes_other_triangle=False,
-        keeps_leading_block=False,
-    )
-    single = replace(contract, dtypes=("float32", "complex64"))
-    double = replace(contract, dtypes=("float64", "complex128"))
-    for routine, about, promise in (
-        ("xpotrf", "Xpotrf and Xpotrs", replace(contract, operations=_FACTOR_AND_SOLVE)),
-        ("potrf", "legacy potrf and potri", replace(contract, operations=(*_FACTOR, Operation.INVERSE))),
-        ("batched", "potrfBatched and potrsBatched", replace(contract, operations=_FACTOR_AND_SOLVE)),
-        ("xpotrf-bf16x9", "Xpotrf, float32 emulated in BF16", single),
-        ("xpotrf-fixedpoint", "Xpotrf, float64 emulated in fixed point", double),
-    ):
-        about = f"bare cuSOLVER {about}; the triangle is the fill mode"
-        yield Target(f"cusolver-{routine}", about, "cusolver", promise, Device.CUDA, ("cupy",), routine)
+    yield Target("scipy", "scipy.linalg", "scipy", contract, needs=("scipy",))
 
 
 def _cupy() -> Iterator[Target]:
-    contract = Contract(
-        triangles=(Triangle.LOWER,), operations=_FACTOR_AND_SOLVE, scenarios=_STREAMS, failure=Failure.RAISES
+    contract = (
+        Contract(scenarios=_STREAMS, failure=Failure.RAISES, lacks=("right",))
+        .including("factor", "solve", triangles=(Triangle.LOWER,))
+        .including("triangular-solve", *_DECOMPOSITIONS)
+        .including("lu", batches=False)
     )
-    about = "cupy.linalg.cholesky under errstate(linalg='raise'), and cho_solve"
+    about = "cupy.linalg under errstate(linalg='raise'), and cupyx"
     yield Target("cupy", about, "cupy", contract, Device.CUDA, ("cupy",))
 
 
 def _torch() -> Iterator[Target]:
-    cpu = Contract(operations=tuple(Operation), failure=Failure.INFO, factor_reads=Reads.BOTH)
-    cuda = replace(cpu, scenarios=_GRAPHS)
-    about, needs = "torch.linalg.cholesky_ex, cholesky_solve and cholesky_inverse", ("torch",)
-    yield Target("torch", about, "torch", cpu, Device.CPU, needs)
-    yield Target("torch-cuda", f"{about} on CUDA", "torch", cuda, Device.CUDA, needs)
-    single = replace(cuda, dtypes=("float32", "complex64"))
-    yield Target(
-        "torch-cuda-tf32", "torch-cuda with TF32 allowed", "torch", single, Device.CUDA, needs, "tf32"
+    def contract(*scenarios: Scenario) -> Contract:
+        base = Contract(scenarios=scenarios, failure=Failure.INFO, factor_reads=Reads.BOTH)
+        return base.including("solve", "inverse", "triangular-solve", *_DECOMPOSITIONS)
+
+    # Only cholesky_ex promises not to wait for the device.
+    cuda, needs = contract(*_STREAMS).including("factor", scenarios=_GRAPHS), ("torch",)
+    yield Target("torch", "torch.linalg", "torch", contract(Scenario.PLAIN), Device.CPU, needs)
+    on_cuda = Target("torch-cuda", "torch.linalg on CUDA", "torch", cuda, Device.CUDA, needs)
+    yield on_cuda
+    single = on_cuda.promising(dtypes=("float32", "complex64"))
+    cholesky = replace(single.contract, operations=tuple(Operation))
+    yield replace(
+        single,
+        name="torch-cuda-tf32",
+        description="torch-cuda with TF32 allowed",
+        contract=cholesky,
+        option="tf32",
     )
 
 
 def _jax() -> Iterator[Target]:
-    cpu = Contract(
-        operations=_FACTOR_AND_SOLVE, reads=Reads.BOTH, failure=Failure.NAN, keeps_leading_block=False
+    contract = (
+        Contract(reads=Reads.BOTH, failure=Failure.NAN, keeps_leading_block=False)
+        .including("solve")
+        .including("triangular-solve", *_DECOMPOSITIONS, reads=Reads.NAMED)
     )
-    about, needs = "jax.numpy.linalg.cholesky and cho_solve", ("jax",)
-    yield Target("jax", about, "jax", cpu, Device.CPU, needs)
-    yield Target("jax-cuda", f"{about} on CUDA", "jax", replace(cpu, scenarios=_THREADS), Device.CUDA, needs)
+    cpu = Target("jax", "jax.numpy.linalg and jax.scipy.linalg", "jax", contract, Device.CPU, ("jax",))
+    yield cpu
+    cuda = cpu.promising(scenarios=_THREADS)
+    yield replace(cuda, name="jax-cuda", description=f"{cpu.description} on CUDA", device=Device.CUDA)
 
 
 def _mlx() -> Iterator[Target]:
-    cpu = Contract(
-        dtypes=("float32", "float64"),
-        operations=(Operation.FACTOR, Operation.INVERSE),
-        factor_reads=Reads.BOTH,
-        failure=Failure.UNDEFINED,
-        non_finite=NonFinite.UNDEFINED,
-        keeps_leading_block=False,
+    contract = (
+        Contract(
+            dtypes=DTYPES[:2],
+            factor_reads=Reads.BOTH,
+            failure=Failure.UNDEFINED,
+            non_finite=NonFinite.UNDEFINED,
+            keeps_leading_block=False,
+            lacks=("right", "adjoint", "unit"),
+        )
+        .including("inverse", "triangular-solve")
+        .including(*_DECOMPOSITIONS, failure=Failure.REPORTS, non_finite=NonFinite.NAN_FAILS)
+        .including("eigh", "svd", dtypes=DTYPES[:3])
     )
-    gpu = replace(cpu, dtypes=("float32",), scenarios=_THREADS)
-    about, needs = "mlx.core.linalg.cholesky and cholesky_inv", ("mlx",)
-    yield Target("mlx", about, "mlx", cpu, Device.CPU, needs)
-    yield Target("mlx-cuda", f"{about} on CUDA", "mlx", gpu, Device.CUDA, needs)
-    yield Target("mlx-metal", f"{about} on Metal", "mlx", gpu, Device.METAL, needs)
+    cpu = Target("mlx", "mlx.core.linalg", "mlx", contract, Device.CPU, ("mlx",))
+    yield cpu
+    gpu = cpu.promising(dtypes=("float32",), scenarios=_THREADS)
+    yield replace(gpu, name="mlx-cuda", description=f"{cpu.description} on CUDA", device=Device.CUDA)
+    yield replace(gpu, name="mlx-metal", description=f"{cpu.description} on Metal", device=Device.METAL)

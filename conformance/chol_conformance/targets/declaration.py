@@ -9,8 +9,9 @@ from enum import Enum
 from typing import Any, TypeVar
 
 from chol.errors import InputError
-from chol_conformance.cases.case import DTYPES, Operation, Scenario
-from chol_conformance.contract import Contract
+from chol_conformance.model.case import DTYPES, Operation, Scenario
+from chol_conformance.model.contract import ASPECTS, Contract
+from chol_conformance.operations import DEFINITIONS, GROUPS, named
 from chol_conformance.targets.target import Device
 
 Function = Callable[..., Any]
@@ -25,6 +26,7 @@ _DEVICES = {
     "mlx": (Device.CPU, Device.CUDA, Device.METAL),
 }
 _ARRAYS_ON = {Device.CPU: "numpy", Device.CUDA: "cupy", Device.METAL: "mlx"}
+_WORDS = {"aspects": ASPECTS, "lacks": tuple(flag for each in DEFINITIONS.values() for flag in each.flags)}
 _ATTRIBUTE = "__chol_target__"
 
 
@@ -35,8 +37,7 @@ class Declaration:
     contract: Contract = field(default_factory=Contract)
     device: Device = Device.CPU
     arrays: str = "numpy"
-    solve: Function | None = None
-    inverse: Function | None = None
+    companions: Mapping[Operation, Function] = field(default_factory=dict)  # beside the function itself
 
 
 def declaration_of(function: Function) -> Declaration:
@@ -47,18 +48,20 @@ def target(
     function: Function | None = None,
     /,
     *,
+    operation: str = GROUPS[0],
     device: str | None = None,
     arrays: str | None = None,
     solve: Function | None = None,
     inverse: Function | None = None,
     **promises: Any,
 ) -> Function:
-    """Declare how `function(a, upper)` departs from LAPACK's contract with batches, on NumPy arrays.
+    """Declare how a function departs from LAPACK's contract with batches, on NumPy arrays.
 
         @chol_conformance.target(device="cuda", dtypes=["float32"], failure="nan")
         def my_cholesky(a, upper): ...
 
     Args:
+        operation: What it computes: "cholesky", "triangular-solve", "lu", "qr", "eigh" or "svd".
         device: "cpu", "cuda" or "metal".
         arrays: Whose arrays it takes and returns: "numpy", "cupy", "torch", "jax" or "mlx".
             On "cuda" the default is "cupy".
@@ -70,9 +73,15 @@ def target(
         arrays = _ARRAYS_ON[_choose("device", device or Device.CPU, Device)]
     devices = _DEVICES[_choose("arrays", arrays, _DEVICES)]
     place = _choose(f"device, for {arrays} arrays,", device or devices[0], devices)
-    offered = {Operation.FACTOR: True, Operation.SOLVE: solve, Operation.INVERSE: inverse}
-    contract = _contract(promises, tuple(operation for operation, given in offered.items() if given))
-    declaration = Declaration(contract, place, arrays, solve, inverse)
+    own, *others = named([_choose("operation", operation, GROUPS)])
+    companions = {
+        name: given for name, given in ((Operation.SOLVE, solve), (Operation.INVERSE, inverse)) if given
+    }
+    if not set(companions) <= set(others):
+        raise InputError(
+            f"chol_conformance.target: solve= and inverse= go with Cholesky, and not with {operation}."
+        )
+    declaration = Declaration(_contract(promises, (own, *companions)), place, arrays, companions)
 
     def declare(implementation: Function) -> Function:
         # A wrapper, since compiled functions take no attributes and one function may be declared twice.
@@ -87,7 +96,7 @@ def target(
 
 
 def _contract(promises: Mapping[str, Any], operations: tuple[Operation, ...]) -> Contract:
-    names = [entry.name for entry in fields(Contract) if entry.name != "operations"]
+    names = [entry.name for entry in fields(Contract) if entry.name not in ("operations", "departures")]
     values = {_choose("an option", name, names): _promise(name, value) for name, value in promises.items()}
     if "scenarios" in values:
         values["scenarios"] = tuple(dict.fromkeys((Scenario.PLAIN, *values["scenarios"])))
@@ -101,6 +110,8 @@ def _promise(name: str, value: Any) -> Any:
         items = value if isinstance(value, list | tuple | set | frozenset) else [value]
         if name == "dtypes":
             return tuple(_choose(name, getattr(item, "__name__", str(item)), DTYPES) for item in items)
+        if name in _WORDS:
+            return tuple(_choose(name, item, _WORDS[name]) for item in items)
         members: Any = type(default[0])
         return tuple(_choose(name, item, members) for item in items)
     if isinstance(default, Enum):

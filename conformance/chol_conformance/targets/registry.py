@@ -1,4 +1,4 @@
-"""From a name to a target: a built-in one, an entry point, `module:function` or `file.py:function`."""
+"""From a name to a target: a built-in one, an entry point, a user's function, or `lapack:PATH`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ import os
 from pathlib import Path
 
 from chol.errors import InputError
-from chol_conformance.contract import Contract
+from chol_conformance.model.contract import Contract
+from chol_conformance.targets.bare import lapack_target
 from chol_conformance.targets.builtin import builtin_targets
 from chol_conformance.targets.target import Target
 
@@ -33,6 +34,9 @@ def resolve(name: str) -> Target:
     named = {target.name: target for target in catalog()}
     if name in named:
         return named[name]
+    kind, _, path = name.partition(":")
+    if kind == "lapack" and path and (not _is_dotted_name(path) or path.endswith((".so", ".dylib"))):
+        return _lapack(name, path)
     source, _, function = name.rpartition(":")
     if not source or not _is_dotted_name(function):
         raise InputError(_unknown(name, list(named)))
@@ -43,6 +47,15 @@ def resolve(name: str) -> Target:
         raise InputError(f"target {name!r}: there is no Python file {source!r}. Check the path.")
     # The name goes into records, which hold no absolute paths.
     return _function(f"{os.path.relpath(file)}:{function}", "your function", f"{file}:{function}")
+
+
+def _lapack(name: str, path: str) -> Target:
+    file = Path(path).expanduser().absolute()
+    if file.is_file():
+        return lapack_target(f"lapack:{os.path.relpath(file)}", str(file))
+    if os.sep in path:
+        raise InputError(f"target {name!r}: there is no file {path!r}. Give the path of a shared library.")
+    return lapack_target(name, path)  # for the dynamic loader to find
 
 
 def _function(name: str, description: str, place: str) -> Target:
@@ -60,5 +73,5 @@ def _unknown(name: str, known: list[str]) -> str:
     guess = f" Did you mean {close[0]!r}?" if close else ""
     return (
         f"there is no target {name!r}.{guess} `chol-conformance targets` lists them; "
-        "your own is MODULE:FUNCTION or FILE.py:FUNCTION."
+        "your own is MODULE:FUNCTION or FILE.py:FUNCTION, and a shared library is lapack:PATH."
     )

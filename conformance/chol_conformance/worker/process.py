@@ -17,7 +17,7 @@ from typing import Any
 
 import chol
 from chol.errors import CholError
-from chol_conformance.exchange import Mishap
+from chol_conformance.model.outcome import Mishap
 from chol_conformance.worker.paths import without_absolute_paths
 from chol_conformance.worker.wire import Channel
 

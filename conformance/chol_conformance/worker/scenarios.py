@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from chol_conformance.cases.case import Case, Scenario
-from chol_conformance.exchange import Call, Mishap, Outcome, Reply, Variant
-from chol_conformance.targets.adapter import Adapter, Arrays, StreamedArrays, UnsupportedError
+from chol_conformance.model.case import Case, Scenario
+from chol_conformance.model.outcome import Call, Mishap, Outcome, Reply, Variant
+from chol_conformance.targets.adapter import Adapter
+from chol_conformance.targets.arrays.interface import Arrays, StreamedArrays, UnsupportedError
 from chol_conformance.targets.target import Device, Target
 from chol_conformance.worker.staging import Stage, decoy
 
 _ROUNDS = 6
-_LARGEST_PROBED = 65
 
 
 def perform(adapter: Adapter, case: Case, calls: Sequence[Call]) -> Outcome:
     """A reply for each call, in order, then any further results of the same calls."""
     try:
         accepted = [Call(call.variant, adapter.accept(case, call.operands)) for call in calls]
+        for operands in calls[0].before:
+            Stage(adapter, case, adapter.accept(case, operands)).attempt()
         if ordered := _ON_A_STREAM.get(case.scenario):
             replies = [ordered(adapter, case, call) for call in accepted]
         else:
             replies = _in_turn(adapter, case, accepted)
         if case.scenario is Scenario.THREADS:
             replies += _in_threads(adapter, case, accepted[0])
-        elif len(calls) > 1 and _probes_state(adapter.target, case):
+        elif calls[0].probes_state and _can_refill(adapter.target):
             replies.append(_between_decoys(adapter, case, accepted[0]))
     except UnsupportedError as refusal:
         return Outcome(mishap=Mishap.UNSUPPORTED, detail=str(refusal))
@@ -55,11 +56,9 @@ def _in_turn(adapter: Adapter, case: Case, calls: Sequence[Call]) -> list[Reply]
     return [reply() for reply in replies]
 
 
-def _probes_state(target: Target, case: Case) -> bool:
-    """Small, plain cases suffice. The arrays must be ones that can be refilled in place."""
-    plain = case.scenario is Scenario.PLAIN and case.layout == "c" and case.n <= _LARGEST_PROBED
-    refillable = target.device is Device.CPU and target.arrays in ("numpy", "torch")
-    return plain and refillable and case.family in ("wishart", "dense-factor") and math.prod(case.batch) <= 8
+def _can_refill(target: Target) -> bool:
+    """Whether its arrays can be given new values in place, at no cost in waiting."""
+    return target.device is Device.CPU and target.arrays in ("numpy", "torch")
 
 
 def _between_decoys(adapter: Adapter, case: Case, call: Call) -> Reply:
@@ -72,7 +71,7 @@ def _between_decoys(adapter: Adapter, case: Case, call: Call) -> Reply:
 
 
 def _behind_late_input(adapter: Adapter, case: Case, call: Call) -> Reply:
-    """Work that strays from the caller's stream runs before the input arrives, and factors the decoy."""
+    """Work that strays from the caller's stream runs before the input arrives, and meets the decoy."""
     arrays = _streamed(adapter)
     with arrays.own_stream(0):
         stage, deliver = _warmed_up(adapter, case, call)

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from chol.errors import CholError
-from chol_conformance.cases.case import Case, Operation, Scenario
-from chol_conformance.exchange import Array, Operand, Raised, Reply, Variant
-from chol_conformance.targets.adapter import (
+from chol_conformance.model.case import ALIASING, Case, Scenario
+from chol_conformance.model.outcome import Array, Operand, Raised, Reply, Variant
+from chol_conformance.operations import DEFINITIONS
+from chol_conformance.targets.adapter import Adapter, Answer
+from chol_conformance.targets.arrays.interface import (
     GUARD_BYTE,
-    Adapter,
-    Answer,
     Native,
     Pending,
     UnsupportedError,
@@ -34,23 +34,20 @@ class Stage:
         self._adapter = adapter
         self._case = case
         self._out: Operand | None = None
-        if case.scenario in (Scenario.IN_PLACE, Scenario.OVERLAP):
+        if case.scenario in ALIASING:
             self._out = _aliased_output(case, operands[0])
             operands = (replace(operands[0], buffer=self._out.buffer),)
         self._operands = operands
+        self._may_overwrite = self._out is not None or adapter.overwrites_input(case)
         self.buffers, self._views = zip(*map(adapter.arrays.place, start or operands), strict=True)
 
     def call(self) -> Answer:
-        adapter, upper, first = self._adapter, self._case.upper, self._views[0]
-        if self._case.operation is Operation.SOLVE:
-            return adapter.solve(first, self._views[1], upper)
-        if self._case.operation is Operation.INVERSE:
-            return adapter.inverse(first, upper)
-        if self._out is None:
-            return adapter.factor(first, upper)
-        in_place = self._case.scenario is Scenario.IN_PLACE
-        out = first if in_place else adapter.arrays.window(self.buffers[0], self._out)
-        return adapter.factor_into(first, upper, out)
+        options: dict[str, Native] = dict(DEFINITIONS[self._case.operation].options(self._case))
+        if self._case.scenario is Scenario.IN_PLACE:
+            options["out"] = self._views[0]
+        elif self._out is not None:
+            options["out"] = self._adapter.arrays.window(self.buffers[0], self._out)
+        return self._adapter.call(self._case.operation, self._views, options)
 
     def attempt(self) -> Answer | Raised:
         try:
@@ -70,7 +67,11 @@ class Stage:
         """
         arrays = self._adapter.arrays
         raised, given = (answer, None) if isinstance(answer, Raised) else (None, answer)
-        output = self._fetch(given.output, "result") if given else None
+        natives = given.outputs if given else ()
+        outputs = [self._fetch(output, "result") for output in natives]
+        aliased = not self._may_overwrite and any(
+            arrays.overlap(x, held) for x in natives for held in self.buffers
+        )
         info = self._fetch(given.info, "info") if given and given.info is not None else None
         guards = list(map(arrays.fetch, given.guards if given else ()))
         buffers = list(map(arrays.read_back, self.buffers, self._operands))
@@ -78,8 +79,18 @@ class Stage:
         def reply() -> Reply:
             inside, outside = self._changes([buffer() for buffer in buffers])
             outside |= any((guard() != GUARD_BYTE).any() for guard in guards)
+            first, *rest = [output() for output in outputs] or [None]
+            admitted = given.admitted if given else None
             return Reply(
-                variant, output() if output else None, info() if info else None, raised, inside, outside
+                variant,
+                first,
+                info() if info else None,
+                raised,
+                inside,
+                outside,
+                tuple(rest),
+                aliased,
+                admitted,
             )
 
         return reply
@@ -96,9 +107,10 @@ class Stage:
         def numbers() -> Array:
             host = pending() if pending else None
             if host is None or host.dtype.kind not in "biufc":
+                results = ", ".join(DEFINITIONS[self._case.operation].results)
                 raise CholError(
                     f"its {what} is {type(array).__name__}, not an array of numbers. "
-                    "A target returns its result, or (result, info)."
+                    f"A target returns {results}; or ({results}, info)."
                 )
             return host
 
@@ -118,22 +130,19 @@ class Stage:
             if self._out is not None:
                 _window_on(changed, self._out)[...] = False
             outside |= bool(changed.any())
-        may_overwrite = self._out is not None or self._adapter.overwrites_input(self._case)
-        return inside and not may_overwrite, outside
+        return inside and not self._may_overwrite, outside
 
 
 def decoy(operand: Operand) -> Operand:
     """The same layout holding 9 I, which is valid for every operation and gives another result."""
     other = replace(operand, buffer=operand.buffer.copy())
     window = _window_on(other.buffer, operand)
-    window[...] = 9 * np.eye(*window.shape[-2:])
+    window[...] = 9 * np.eye(*window.shape[-2:]) if window.ndim > 1 else 9
     return other
 
 
 def _aliased_output(case: Case, a: Operand) -> Operand:
-    """Where the factor goes: onto `a`, or one row and one column further on in a longer buffer."""
-    if case.operation is not Operation.FACTOR:
-        raise UnsupportedError("only a factorization takes an output array")
+    """Where the result goes: onto `a`, or one row and one column further on in a longer buffer."""
     require_distinct_elements(a)
     if case.scenario is Scenario.IN_PLACE:
         return a

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from chol_conformance.exchange import Array
+from chol_conformance.model.outcome import Array
 
 _LENGTH = struct.Struct("<Q")
 _PROTOCOL = 5

@@ -11,9 +11,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from chol.errors import CholError, InputError, UnavailableError
-from chol_conformance.cases.case import Case, Scenario
-from chol_conformance.contract import Contract
-from chol_conformance.exchange import Call, Mishap, Outcome, Raised
+from chol_conformance.model.case import Case, Scenario
+from chol_conformance.model.contract import Contract
+from chol_conformance.model.outcome import Call, Mishap, Outcome, Raised
+from chol_conformance.operations import DEFINITIONS
 from chol_conformance.targets.target import Target
 from chol_conformance.worker.availability import Interpreter, why_unavailable
 from chol_conformance.worker.paths import without_absolute_paths
@@ -75,7 +76,9 @@ class Worker:
 
     def run(self, case: Case, calls: Sequence[Call]) -> Outcome:
         """Whatever the target does, this returns, and the next case finds a sound process."""
-        per_matrix = _EXTRA_SECONDS_PER_MATRIX + case.n**3 / 3 / _FLOPS_PER_EXTRA_SECOND
+        per_matrix = (
+            _EXTRA_SECONDS_PER_MATRIX + DEFINITIONS[case.operation].flops(case) / _FLOPS_PER_EXTRA_SECOND
+        )
         timeout = self._timeout + len(calls) * math.prod(case.batch) * per_matrix
         try:
             outcome = self.request(perform, case, tuple(calls), timeout=timeout)
@@ -87,7 +90,7 @@ class Worker:
             if self._is_poisoned(case):
                 outcome = Outcome(mishap=Mishap.CRASH, detail=f"left the process unusable: {surprise}")
         elif self._witness is None and _can_witness(case, calls, outcome):
-            self._witness = case, calls[0]
+            self._witness = case, Call(calls[0].variant, calls[0].operands)
         return _publishable(outcome)
 
     def request(
@@ -174,7 +177,7 @@ def _can_witness(case: Case, calls: Sequence[Call], outcome: Outcome) -> bool:
         case.scenario is Scenario.PLAIN
         and bool(outcome.replies)
         and outcome.replies[0].raised is None
-        and case.n * math.prod(case.batch) > 0
+        and case.rows * case.n * math.prod(case.batch) > 0
         and calls[0].operands[0].buffer.nbytes <= _WITNESS_BYTES
     )
 

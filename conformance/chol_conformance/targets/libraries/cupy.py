@@ -1,152 +1,52 @@
-"""CuPy. Its arrays also carry chol's GPU path and bare cuSOLVER."""
+"""CuPy, told to raise: by default a failure is silent."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cache, partial
-from pathlib import Path
-from typing import Any
+from chol_conformance.targets.adapter import Adapter
+from chol_conformance.targets.arrays.cupy import cupy  # after cuSOLVER has been loaded
+from chol_conformance.targets.arrays.interface import Native
 
-import numpy as np
-
-import chol.cuda
-from chol.errors import UnavailableError
-from chol_conformance.cases.case import Operation
-from chol_conformance.exchange import Array, Operand
-from chol_conformance.targets.adapter import (
-    GUARD_BYTE,
-    Adapter,
-    Answer,
-    Arrays,
-    Native,
-    Pending,
-    StreamedArrays,
-    forward_strides,
-    require_native_byte_order,
-    require_writeable,
-)
-from chol_conformance.targets.target import Device, Target
-
-# This loads cuSOLVER, which must come before CuPy maps a cuBLAS of its own choice.
-if reason := chol.cuda.why_unavailable():
-    raise UnavailableError(reason)
-
-import cupy as cupy
-
-_PAGE_BYTES = 2 << 20
+# isort: split
+import cupyx.linalg
+import cupyx.scipy.linalg
 
 
-class CupyArrays(StreamedArrays):
-    def __init__(self) -> None:
-        super().__init__(Device.CUDA)
-        self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(self.STREAMS)]
-        # A pool that serves one size alone never splits a block, so each block is a whole allocation.
-        self._pools: dict[int, Any] = defaultdict(cupy.cuda.MemoryPool)
-
-    def upload(self, host: Array) -> Native:
-        require_native_byte_order(host)
-        if host.nbytes <= self.PINNED_BYTES:
-            return cupy.asarray(host)
-        array = cupy.empty(host.shape, host.dtype)
-        array.set(host)
-        return array
-
-    def upload_at_edge(self, host: Array) -> Native:
-        source = self.upload(host)
-        size = (host.nbytes // _PAGE_BYTES + 1) * _PAGE_BYTES
-        start = self._pools[size].malloc(size) + (size - host.nbytes)
-        start.copy_from_device_async(source.data, host.nbytes, cupy.cuda.get_current_stream())
-        return cupy.ndarray(host.shape, host.dtype, start)
-
-    def window(self, flat: Native, operand: Operand) -> Native:
-        require_writeable(operand)
-        offset, strides, flips = forward_strides(operand)
-        in_bytes = tuple(stride * flat.itemsize for stride in strides)
-        return cupy.ndarray(operand.shape, flat.dtype, flat.data + offset * flat.itemsize, in_bytes)[flips]
-
-    def download(self, array: Native) -> Array:
-        return self.fetch(array)()
-
-    def fetch(self, array: Native) -> Pending:
-        if not isinstance(array, cupy.ndarray):
-            return partial(np.asarray, np.array(array))
-        if array.size == 0:
-            return partial(np.empty, array.shape, array.dtype)
-        # Copying the span and striding over it on the host compiles no kernel.
-        reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
-        before = -sum(min(reach, 0) for reach in reaches)
-        size = sum(map(abs, reaches)) + array.itemsize
-        pinned = cupy.cuda.alloc_pinned_memory(size) if size <= self.PINNED_BYTES else None
-        span: Array = np.ndarray(size, np.uint8, pinned)
-        stream = cupy.cuda.get_current_stream()
-        (array.data - before).copy_to_host_async(span.ctypes.data, size, stream)
-
-        def finish() -> Array:
-            stream.synchronize()
-            host = span if pinned is None else span.copy()
-            return np.ndarray(array.shape, array.dtype, host, before, array.strides)
-
-        return finish
-
-    def wait(self, array: Native) -> None:
-        cupy.cuda.get_current_stream().synchronize()
-
-    def own_stream(self, index: int) -> AbstractContextManager[object]:
-        stream: AbstractContextManager[object] = self._streams[index]
-        return stream
-
-    def dirty_memory(self) -> AbstractContextManager[object]:
-        allocate = cupy.cuda.get_allocator()
-
-        def allocate_dirty(size: int) -> Any:
-            memory = allocate(size)
-            stream = cupy.cuda.get_current_stream()
-            if size:
-                memory.memset_async(GUARD_BYTE, size, stream)
-            return memory
-
-        context: AbstractContextManager[object] = cupy.cuda.using_allocator(allocate_dirty)
-        return context
-
-    def delay(self) -> None:
-        _spin()((1,), (1,), (cupy.int64(self.DELAY_CYCLES),))
-
-    def capture(self, call: Callable[[], Answer]) -> tuple[Answer, Callable[[], object]]:
-        stream = cupy.cuda.get_current_stream()
-        stream.begin_capture()
-        try:
-            answer = call()
-        finally:
-            graph = stream.end_capture()
-        return answer, graph.launch
+def factor(a: Native, *, upper: bool) -> Native:
+    with cupyx.errstate(linalg="raise"):
+        return cupy.linalg.cholesky(a)
 
 
-@cache
-def _spin() -> Any:
-    return cupy.RawKernel(Path(__file__).with_name("spin.cu").read_text(), "spin")
+def solve(factor: Native, b: Native, *, upper: bool) -> Native:
+    return cupyx.linalg.cho_solve((factor, not upper), b, check_finite=False)
+
+
+def triangular_solve(
+    a: Native, b: Native, *, upper: bool, left: bool, adjoint: bool, unit_diagonal: bool
+) -> Native:
+    return cupyx.scipy.linalg.solve_triangular(a, b, "C" if adjoint else "N", not upper, unit_diagonal)
+
+
+def lu(a: Native) -> Native:
+    return cupyx.scipy.linalg.lu_factor(a)
+
+
+def qr(a: Native) -> Native:
+    with cupyx.errstate(linalg="raise"):
+        return cupy.linalg.qr(a)
+
+
+def eigh(a: Native, *, upper: bool) -> Native:
+    with cupyx.errstate(linalg="raise"):
+        return cupy.linalg.eigh(a, "U" if upper else "L")
+
+
+def svd(a: Native) -> Native:
+    with cupyx.errstate(linalg="raise"):
+        return cupy.linalg.svd(a, full_matrices=False)
 
 
 class CupyAdapter(Adapter):
-    def __init__(self, target: Target) -> None:
-        import cupyx.linalg  # slow, so not for the other targets that use these arrays
-
-        self._cupyx = cupyx
-        if not hasattr(cupyx.linalg, "cho_solve"):
-            target = target.promising(operations=(Operation.FACTOR,))
-        super().__init__(target, CupyArrays())
-
-    def factor(self, a: Native, upper: bool) -> Answer:
-        with self._cupyx.errstate(linalg="raise"):  # by default a failure is silent
-            return Answer(cupy.linalg.cholesky(a))
-
-    def solve(self, factor: Native, b: Native, upper: bool) -> Answer:
-        return Answer(self._cupyx.linalg.cho_solve((factor, not upper), b, check_finite=False))
-
-
-def arrays(device: Device) -> Arrays:
-    return CupyArrays()
+    REFUSALS = ("linalg' has no attribute",)  # older releases lack cho_solve
 
 
 adapt = CupyAdapter

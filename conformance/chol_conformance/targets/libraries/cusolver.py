@@ -1,221 +1,128 @@
-"""Bare cuSOLVER, uncorrected, in place on CuPy's memory.
-
-A case's triangle is always cuSOLVER's fill mode, so that a report's "lower" means `CUBLAS_FILL_MODE_LOWER`.
-To that end a row-major layout is used with its two matrix axes exchanged: the same memory and the same `lda`,
-holding the case's matrix by columns.
-"""
+"""Bare cuSOLVER and cuBLAS, on CuPy's memory."""
 
 from __future__ import annotations
 
+import ctypes
 import functools
-import math
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import cast
+from typing import Any
 
 import numpy as np
 
 import chol.cuda
-from chol.cuda.cusolver import Fill, Handle, MathMode, has_math_modes
-from chol.errors import DeviceError, UnavailableError
-from chol_conformance.cases.case import Case, Operation, Scenario
-from chol_conformance.exchange import Array, Operand
-from chol_conformance.targets.adapter import (
-    GUARD_BYTE,
-    Adapter,
-    Answer,
-    Native,
-    UnsupportedError,
-    require_distinct_elements,
+from chol_conformance.targets.arrays.cupy import cupy
+from chol_conformance.targets.arrays.interface import UnsupportedError
+from chol_conformance.targets.column_major import BareAdapter
+from chol_conformance.targets.libraries.bare import (
+    eigh,
+    factor,
+    inverse,
+    lu,
+    qr,
+    solve,
+    svd,
+    triangular_solve,
 )
-from chol_conformance.targets.libraries.cupy import CupyArrays, cupy
-from chol_conformance.targets.target import Target
+from chol_conformance.targets.libraries.binding import Binding, Routine, address, symbol
+from chol_conformance.targets.libraries.prototypes import CREATORS, DATA_TYPES, ENUMS, SIZES_ASKED, c_type
 
-_GUARD_BYTES = 1024
-_LONGEST_LOOP = 4096
-_MATH_MODES = {
-    "xpotrf-bf16x9": MathMode.FP32_EMULATED_BF16X9,
-    "xpotrf-fixedpoint": cast(MathMode, 4),  # CUSOLVER_FP64_EMULATED_FIXEDPOINT_MATH: not in every CUDA 13
-}
+__all__ = ["adapt", "connect", "eigh", "factor", "inverse", "lu", "qr", "solve", "svd", "triangular_solve"]
 
 
-class _Scratch:
-    """Allocates what one call writes to: dirty, of the exact size, and between guards."""
-
-    def __init__(self) -> None:
-        self.guards: tuple[Native, ...] = ()
-
-    def device(self, shape: tuple[int, ...], dtype: object) -> Native:
-        size = math.prod(shape) * cupy.dtype(dtype).itemsize
-        memory = cupy.empty(size + 2 * _GUARD_BYTES, np.uint8)
-        memory.data.memset_async(GUARD_BYTE, memory.size, cupy.cuda.get_current_stream())
-        self.guards += (memory[:_GUARD_BYTES], memory[-_GUARD_BYTES:])
-        return cupy.ndarray(shape, dtype, memory.data + _GUARD_BYTES)
-
-    def host(self, size: int) -> int:
-        memory = np.full(size + _GUARD_BYTES, GUARD_BYTE, np.uint8)
-        self.guards += (memory[size:],)
-        return memory.ctypes.data
+def library_path(name: str) -> str:
+    return str(chol.cuda.load()[name].path)
 
 
-class _Cusolver(Adapter):
-    def __init__(self, target: Target) -> None:
-        super().__init__(target, CupyArrays())
-        self._math_mode = _MATH_MODES.get(target.option)
-        self._handles: dict[int, Handle] = {}  # by stream; no two threads use one stream at once
-
-    def accept(self, case: Case, operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
-        if case.scenario is Scenario.GRAPH and case.operation is not Operation.FACTOR:
-            raise UnsupportedError("only its factorizations are captured")
-        if self.overwrites_input(case):
-            require_distinct_elements(operands[0])
-        return _column_major(operands[0]), *operands[1:]
-
-    def overwrites_input(self, case: Case) -> bool:
-        return case.operation is not Operation.SOLVE
-
-    def handle(self) -> Handle:
-        stream = cupy.cuda.get_current_stream().ptr
-        if stream not in self._handles:
-            handle = Handle()
-            handle.set_stream(stream)
-            if self._math_mode is not None:
-                handle.set_math_mode(self._math_mode)
-            self._handles[stream] = handle
-        return self._handles[stream]
+@functools.cache
+def nvidia_function(name: str) -> Any:
+    library = "cublas" if name.startswith("cublas") else "cusolver"
+    try:
+        return getattr(ctypes.CDLL(library_path(library)), name)
+    except AttributeError:
+        raise UnsupportedError(f"this release of {library} has no {name}") from None
 
 
-class Xpotrf(_Cusolver):
-    def factor(self, a: Native, upper: bool) -> Answer:
-        handle, scratch, problem, lda = self.handle(), _Scratch(), _problem(a, upper), _lda(a)
-        device_bytes, host_bytes = handle.xpotrf_workspace(*problem, lda)
-        work = scratch.device((device_bytes,), np.uint8).data.ptr
-        workspace = (work, device_bytes, scratch.host(host_bytes), host_bytes)
-        info = scratch.device(a.shape[:-2], np.int32)
-        for matrix, its_info in _members(a, info):
-            handle.xpotrf(*problem, matrix, lda, *workspace, its_info)
-        return Answer(a, info, scratch.guards)
-
-    def solve(self, factor: Native, b: Native, upper: bool) -> Answer:
-        handle, scratch, (fill, n, dtype) = self.handle(), _Scratch(), _problem(factor, upper)
-        x, info = _right_hand_sides(b, scratch), scratch.device((), np.int32).data.ptr
-        for matrix, its_x in _members(factor, x):
-            handle.xpotrs(fill, n, b.shape[-1], dtype, matrix, _lda(factor), its_x, max(n, 1), info)
-        return Answer(x, None, scratch.guards)
+def checked(name: str, *arguments: Any) -> None:
+    if status := nvidia_function(name)(*arguments):
+        raise RuntimeError(f"{name} returned status {status}")
 
 
-class Potrf(_Cusolver):
-    def factor(self, a: Native, upper: bool) -> Answer:
-        return self._loop(Handle.potrf_workspace, Handle.potrf, a, upper)
-
-    def inverse(self, factor: Native, upper: bool) -> Answer:
-        guards = self._loop(Handle.potri_workspace, Handle.potri, factor, upper).guards
-        lower = cupy.tri(factor.shape[-1], dtype=bool)  # potri computes one triangle of the inverse
-        mirrored = factor.swapaxes(-1, -2).conj()
-        return Answer(cupy.where(lower.T if upper else lower, factor, mirrored), None, guards)
-
-    def _loop(
-        self, query: Callable[..., int], routine: Callable[..., None], a: Native, upper: bool
-    ) -> Answer:
-        handle, scratch, problem, lda = self.handle(), _Scratch(), _problem(a, upper), _lda(a)
-        elements = query(handle, *problem, a.data.ptr, lda)
-        work = scratch.device((elements,), a.dtype).data.ptr
-        info = scratch.device(a.shape[:-2], np.int32)
-        for matrix, its_info in _members(a, info):
-            routine(handle, *problem, matrix, lda, work, elements, its_info)
-        return Answer(a, info, scratch.guards)
+@functools.cache
+def created(kind: str, stream: int, math_mode: int | None) -> int | None:
+    """A handle, or a routine's parameters at their defaults. No two threads use one stream at once."""
+    handle = ctypes.c_void_p()
+    checked(CREATORS[kind], ctypes.byref(handle))
+    if kind in ("solver", "blas"):
+        checked(
+            "cusolverDnSetStream" if kind == "solver" else "cublasSetStream_v2",
+            handle,
+            ctypes.c_void_p(stream),
+        )
+    if kind == "solver" and math_mode:
+        try:
+            checked("cusolverDnSetMathMode", handle, math_mode)
+        except RuntimeError:
+            raise UnsupportedError("this release of cusolver does not have this math mode") from None
+    return handle.value
 
 
-class Batched(_Cusolver):
-    def overwrites_input(self, case: Case) -> bool:
-        return True  # potrsBatched may use the factor's other triangle as workspace
+class Nvidia(Binding):
+    xp = cupy
 
-    def factor(self, a: Native, upper: bool) -> Answer:
-        scratch, pointers = _Scratch(), _pointers(a, a.shape[:-2])
-        info = scratch.device(a.shape[:-2], np.int32)
-        self.handle().potrf_batched(*_problem(a, upper), pointers, _lda(a), info.data.ptr, info.size)
-        return Answer(a, info, scratch.guards)
+    def __init__(self, routines: dict[str, Routine], math_mode: int | None) -> None:
+        super().__init__(routines)
+        self.math_mode = math_mode
 
-    def solve(self, factor: Native, b: Native, upper: bool) -> Answer:
-        scratch, (*batch, n, columns) = _Scratch(), b.shape
-        x, info = _right_hand_sides(b, scratch), scratch.device((), np.int32).data.ptr
-        matrices = (*_problem(factor, upper), _pointers(factor, batch), _lda(factor))
-        for column in range(columns):  # it takes one right-hand side
-            vectors = _pointers(x, batch, column * n * x.itemsize)
-            self.handle().potrs_batched(*matrices, vectors, max(n, 1), info, math.prod(batch))
-        return Answer(x, None, scratch.guards)
+    def index(self, step: str) -> Any:
+        return np.int64 if "type" in self.routines[step]["call"].split() else np.int32
 
+    def workspace(self, routine: Routine, dtype: Any, values: dict[str, Any]) -> dict[str, Any]:
+        if "query" not in routine:
+            return {}
+        asked = {name: kind() for name, kind in SIZES_ASKED.items()}
+        self.call(symbol(routine, dtype) + "_bufferSize", routine["query"], dtype, values, asked)
+        sizes = {name: size.value for name, size in asked.items()}
+        device_bytes = sizes["device_bytes"] + sizes["lwork"] * np.dtype(dtype).itemsize
+        space = {"work": address(self.empty((device_bytes,), np.uint8))}
+        space["host"] = address(self.empty((sizes["host_bytes"],), np.uint8, np))
+        if "rwork" in routine["call"]:
+            space["rwork"] = address(self.empty((min(values["m"], values["n"]),), np.finfo(dtype).dtype))
+        return sizes | space
 
-def _column_major(a: Operand) -> Operand:
-    *batch, down, across = a.strides
-    n = a.shape[-1]
-    if n <= 1 or (down == 1 and across >= n):
-        return a
-    if across != 1 or down < n:
-        raise UnsupportedError("cuSOLVER takes only a leading dimension, which cannot express these strides")
-    turned = replace(a, buffer=a.buffer.copy(), strides=(*batch, across, down))
-    replace(turned, writeable=True).view()[...] = a.view()
-    return turned
+    def invoke(self, routine: Routine, dtype: Any, values: dict[str, Any]) -> None:
+        self.call(symbol(routine, dtype), routine["call"], dtype, values, {})
 
-
-def _problem(a: Native, upper: bool) -> tuple[Fill, int, np.dtype[np.generic]]:
-    return Fill.UPPER if upper else Fill.LOWER, a.shape[-1], a.dtype
-
-
-def _lda(a: Native) -> int:
-    return int(a.strides[-1] // a.itemsize) if a.shape[-1] > 1 else 1
-
-
-def _right_hand_sides(b: Native, scratch: _Scratch) -> Native:
-    """A column-major copy of `b`, for cuSOLVER to overwrite with the solution."""
-    *batch, n, columns = b.shape
-    x = scratch.device((*batch, columns, n), b.dtype).swapaxes(-1, -2)
-    x[...] = b
-    return x
-
-
-def _members(a: Native, other: Native) -> Iterator[tuple[int, int]]:
-    """The address of each matrix of `a`, with that of the same member of `other`."""
-    batch = a.shape[:-2]
-    if math.prod(batch) > _LONGEST_LOOP:
-        raise UnsupportedError(f"it takes one matrix a call, and is looped over at most {_LONGEST_LOOP}")
-    first, second = (_addresses(each.data.ptr, batch, each.strides).tolist() for each in (a, other))
-    return zip(first, second, strict=True)
+    def call(
+        self, name: str, parameters: str, dtype: Any, values: dict[str, Any], asked: dict[str, Any]
+    ) -> None:
+        one, host_info = np.ones(1, dtype), np.zeros(1, np.int32)
+        values = values | {"alpha": address(one), "host_info": address(host_info)}
+        values |= {
+            "type": DATA_TYPES[np.dtype(dtype).name],
+            "real_type": DATA_TYPES[np.finfo(dtype).dtype.name],
+        }
+        arguments: list[Any] = []
+        for each in parameters.split():
+            if each in asked:
+                arguments.append(ctypes.byref(asked[each]))
+            elif each in CREATORS:
+                arguments.append(
+                    ctypes.c_void_p(created(each, cupy.cuda.get_current_stream().ptr, self.math_mode))
+                )
+            else:
+                value = ENUMS[each][values[each]] if each in ENUMS else values[each]
+                arguments.append(c_type(each, parameters)(int(value)))
+        checked(name, *arguments)
+        if host_info[0]:
+            raise RuntimeError(f"{name} found its argument {-host_info[0]} invalid")
 
 
-def _addresses(start: int, batch: Sequence[int], strides: Sequence[int]) -> Array:
-    addresses = np.array([start], np.int64)
-    for size, stride in zip(batch, strides, strict=False):
-        addresses = np.add.outer(addresses, np.arange(size) * stride).ravel()
-    return addresses
-
-
-def _pointers(a: Native, batch: Sequence[int], offset: int = 0) -> int:
-    """The address of a device array of the members' addresses."""
-    stream = cupy.cuda.get_current_stream().ptr
-    return int(_uploaded_addresses(a.data.ptr + offset, tuple(batch), a.strides, stream).data.ptr)
-
-
-@functools.lru_cache(maxsize=1024)  # a capture allows no upload, so it finds what its warm-up left here
-def _uploaded_addresses(start: int, batch: tuple[int, ...], strides: tuple[int, ...], stream: int) -> Native:
-    return cupy.asarray(_addresses(start, batch, strides))
-
-
-_ROUTINES: dict[str, Callable[[Target], _Cusolver]] = {"xpotrf": Xpotrf, "potrf": Potrf, "batched": Batched}
-
-
-def adapt(target: Target) -> Adapter:
-    adapter = _ROUTINES[target.option.partition("-")[0]](target)
-    if target.option in _MATH_MODES:
+def connect(setting: dict[str, Any]) -> Nvidia:
+    if math_mode := setting.get("math_mode"):
         # Otherwise emulation is used only where it is faster, which at the suite's sizes is nowhere.
         os.environ.setdefault("CUBLAS_EMULATION_STRATEGY", "eager")
-        lacking = UnavailableError(f"cuSOLVER {chol.cuda.load().version} does not have this math mode")
-        if not has_math_modes():
-            raise lacking
-        try:
-            adapter.handle()
-        except DeviceError as error:
-            raise lacking if "SetMathMode" in str(error) else error from None
-    adapter.handle()
-    return adapter
+    created("solver", cupy.cuda.get_current_stream().ptr, math_mode)
+    return Nvidia(setting["routines"], math_mode)
+
+
+adapt = BareAdapter

@@ -2,52 +2,75 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import inspect
 import operator
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from chol.errors import InputError, UnavailableError
-from chol_conformance.targets.adapter import Adapter, Answer, Native
-from chol_conformance.targets.declaration import Function, declaration_of
-from chol_conformance.targets.libraries import arrays_of
+from chol_conformance.model.case import Case, Operation
+from chol_conformance.operations import DEFINITIONS
+from chol_conformance.targets.adapter import Adapter, Answer, Function
+from chol_conformance.targets.arrays.interface import Native
+from chol_conformance.targets.declaration import declaration_of
 from chol_conformance.targets.target import Target
 
 
 class FunctionAdapter(Adapter):
     def __init__(self, target: Target, function: Function, earlier: frozenset[str]) -> None:
         self._earlier = earlier  # the modules that were there before the user's code
-        self._function = function
-        self._declared = declared = declaration_of(function)
-        target = replace(
-            target, contract=declared.contract, device=declared.device, declared_arrays=declared.arrays
+        declared = declaration_of(function)
+        self._given = {declared.contract.operations[0]: function, **declared.companions}
+        super().__init__(
+            replace(
+                target, contract=declared.contract, device=declared.device, declared_arrays=declared.arrays
+            )
         )
-        super().__init__(target, arrays_of(target))
+
+    def function(self, operation: Operation) -> Function:
+        function, definition = self._given[operation], DEFINITIONS[operation]
+        options = list(definition.options(Case("", 0, operation=operation)))
+        try:
+            return spoken_to(function, len(definition.operands), options)
+        except TypeError as error:
+            name = getattr(function, "__name__", "the function")
+            call = ", ".join([*definition.operands, *options])
+            raise InputError(
+                f"{name} cannot be called as {name}({call}): {error}. Wrap it in a function that can, "
+                "or say what it computes with @chol_conformance.target(operation=...)."
+            ) from None
+
+    def call(self, operation: Operation, operands: Sequence[Native], options: Mapping[str, Any]) -> Answer:
+        answer = super().call(operation, operands, options)
+        return replace(answer, outputs=(options["out"],)) if "out" in options else answer
 
     def imports(self) -> list[str]:
         return sorted(name for name in sys.modules.keys() - self._earlier if "." not in name)
 
-    def factor(self, a: Native, upper: bool) -> Answer:
-        return _answer(self._function(a, upper))
 
-    def factor_into(self, a: Native, upper: bool, out: Native) -> Answer:
-        return Answer(out, _answer(self._function(a, upper, out=out)).info)
+def spoken_to(function: Function, operands: int, options: list[str]) -> Function:
+    """`function`, taking options by keyword. It may itself take a lone `upper` by position, under any name."""
 
-    def solve(self, factor: Native, b: Native, upper: bool) -> Answer:
-        solve = self._declared.solve
-        return _answer(solve(factor, b, upper)) if solve else super().solve(factor, b, upper)
+    def by_position(*arrays: Any, upper: bool, **out: Any) -> Any:
+        return function(*arrays, upper, **out)
 
-    def inverse(self, factor: Native, upper: bool) -> Answer:
-        inverse = self._declared.inverse
-        return _answer(inverse(factor, upper)) if inverse else super().inverse(factor, upper)
-
-
-def _answer(returned: Native) -> Answer:
-    return Answer(*returned) if isinstance(returned, tuple) and len(returned) == 2 else Answer(returned)
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # compiled, with no signature to check
+        return by_position if options == ["upper"] else function
+    if options == ["upper"]:
+        with contextlib.suppress(TypeError):
+            signature.bind(*range(operands + 1))
+            return by_position
+    signature.bind(*range(operands), **dict.fromkeys(options))
+    return function
 
 
 def adapt(target: Target) -> Adapter:
@@ -60,14 +83,6 @@ def adapt(target: Target) -> Adapter:
         raise InputError(
             f"{Path(source).name} has no function {name!r}. Check the name after the colon."
         ) from None
-    try:
-        inspect.signature(function).bind("a", "upper")
-    except TypeError as error:
-        raise InputError(
-            f"{name} cannot be called as {name}(a, upper): {error}. Wrap it in a function that can."
-        ) from None
-    except ValueError:
-        pass  # compiled, with no signature to check
     own = [module.__name__] if source.endswith(".py") else []  # the target's name says which file that is
     return FunctionAdapter(target, function, earlier.union(own))
 

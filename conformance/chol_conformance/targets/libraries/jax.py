@@ -1,87 +1,76 @@
-"""JAX. Its arrays have no strides, so most layouts are unsupported, which also bounds its compiling."""
+"""JAX, on the CPU and on CUDA."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import jax
 import jax.scipy.linalg
-import numpy as np
 
-from chol.errors import UnavailableError
-from chol_conformance.cases.case import Case
-from chol_conformance.cases.layouts import GUARD
-from chol_conformance.exchange import Array, Operand
-from chol_conformance.targets.adapter import (
-    Adapter,
-    Answer,
-    Arrays,
-    Native,
-    Pending,
-    UnsupportedError,
-    require_native_byte_order,
-)
+from chol_conformance.model.case import Case
+from chol_conformance.model.outcome import Operand
+from chol_conformance.targets.adapter import Adapter
+from chol_conformance.targets.arrays.interface import Native
+from chol_conformance.targets.arrays.jax import JaxDoor
 from chol_conformance.targets.target import Device, Target
 
 _KEPT_PROGRAMS = 1500  # each holds several memory maps, of which a process may have only so many
-_NO_VIEWS = "its arrays are always row-major and fill their buffer"
 
 
-class JaxArrays(Arrays):
-    def __init__(self, device: Device) -> None:
-        super().__init__(device)
-        jax.config.update("jax_enable_x64", True)
-        try:
-            self._device = jax.devices(device.value)[0]
-        except RuntimeError as error:
-            raise UnavailableError(f"JAX cannot use the GPU; install its CUDA plugin ({error})") from None
+def factor(a: Native, *, upper: bool) -> Native:
+    return jax.numpy.linalg.cholesky(a, upper=upper)
 
-    def upload(self, host: Array) -> Native:
-        require_native_byte_order(host)
-        return jax.device_put(host.copy(), self._device)  # on the CPU it may keep the memory that it is given
 
-    def window(self, flat: Native, operand: Operand) -> Native:
-        raise UnsupportedError(_NO_VIEWS)
+def solve(factor: Native, b: Native, *, upper: bool) -> Native:
+    return jax.scipy.linalg.cho_solve((factor, not upper), b)
 
-    def place(self, operand: Operand) -> tuple[Native, Native]:
-        view = operand.view()
-        if operand.offset != GUARD or not view.flags.c_contiguous:
-            raise UnsupportedError(_NO_VIEWS)
-        array = self.upload(view)
-        return array, array
 
-    def read_back(self, memory: Native, operand: Operand) -> Pending:
-        now = replace(operand, buffer=operand.buffer.copy(), writeable=True)
-        now.view()[...] = memory
-        return lambda: now.buffer
+def triangular_solve(
+    a: Native, b: Native, *, upper: bool, left: bool, adjoint: bool, unit_diagonal: bool
+) -> Native:
+    return jax.lax.linalg.triangular_solve(
+        a,
+        b,
+        left_side=left,
+        lower=not upper,
+        transpose_a=adjoint,
+        conjugate_a=adjoint,
+        unit_diagonal=unit_diagonal,
+    )
 
-    def download(self, array: Native) -> Array:
-        return np.array(array)
 
-    def wait(self, array: Native) -> None:
-        jax.block_until_ready(array)
+def lu(a: Native) -> Native:
+    return jax.scipy.linalg.lu_factor(a)
+
+
+def qr(a: Native) -> Native:
+    return jax.numpy.linalg.qr(a)
+
+
+def eigh(a: Native, *, upper: bool) -> Native:
+    return jax.numpy.linalg.eigh(a, "U" if upper else "L", symmetrize_input=False)
+
+
+def svd(a: Native) -> Native:
+    return jax.numpy.linalg.svd(a, full_matrices=False)
 
 
 class JaxAdapter(Adapter):
+    REFUSALS = ("not a valid JAX array type", "Error interpreting argument")
+
     def __init__(self, target: Target) -> None:
         if target.device is Device.CPU:
             jax.config.update("jax_platforms", "cpu")
-        super().__init__(target, JaxArrays(target.device))
+        super().__init__(target)
+        self.arrays = JaxDoor(target.device)
         self._signatures: set[object] = set()
 
     def accept(self, case: Case, operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
-        self._signatures.add((case.n, case.batch, case.dtype, case.triangle, case.columns))
+        self._signatures.add(
+            (case.operation, case.flags, case.dtype, case.triangle, *(x.shape for x in operands))
+        )
         if len(self._signatures) > _KEPT_PROGRAMS:
             self._signatures.clear()
             jax.clear_caches()
         return operands
 
-    def factor(self, a: Native, upper: bool) -> Answer:
-        return Answer(jax.numpy.linalg.cholesky(a, upper=upper))
 
-    def solve(self, factor: Native, b: Native, upper: bool) -> Answer:
-        return Answer(jax.scipy.linalg.cho_solve((factor, not upper), b))
-
-
-arrays = JaxArrays
 adapt = JaxAdapter

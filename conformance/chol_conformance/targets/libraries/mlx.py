@@ -2,85 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
 import mlx.core as mx
-import numpy as np
 
-from chol.errors import UnavailableError
-from chol_conformance.exchange import Array, Operand
-from chol_conformance.targets.adapter import (
-    Adapter,
-    Answer,
-    Arrays,
-    Native,
-    UnsupportedError,
-    forward_strides,
-    require_native_byte_order,
-)
-from chol_conformance.targets.target import Device, Target
-
-_REFUSALS = ("not yet supported on the GPU", "has no CUDA implementation")
+from chol_conformance.targets.adapter import Adapter
+from chol_conformance.targets.arrays.interface import Native
 
 
-class MlxArrays(Arrays):
-    def __init__(self, device: Device) -> None:
-        super().__init__(device)
-        backend = getattr(mx, device.value, None)
-        if device is not Device.CPU and not (backend and backend.is_available()):
-            raise UnavailableError(f"this build of MLX has no {device.name} back end that works here")
-        self._device = mx.cpu if device is Device.CPU else mx.gpu
-        mx.set_default_device(self._device)
+def evaluated(results: Native) -> Native:
+    mx.eval(results)
+    return results
 
-    def upload(self, host: Array) -> Native:
-        require_native_byte_order(host)
-        if not hasattr(mx, host.dtype.name):
-            raise UnsupportedError(f"its arrays cannot be {host.dtype.name}")
-        return mx.array(host, dtype=getattr(mx, host.dtype.name))  # left to itself, it narrows float64
 
-    def window(self, flat: Native, operand: Operand) -> Native:
-        offset, strides, flips = forward_strides(operand)
-        view = mx.as_strided(flat, operand.shape, strides, offset)[flips]
-        mx.eval(view)
-        return view
+def factor(a: Native, *, upper: bool) -> Native:
+    return evaluated(mx.linalg.cholesky(a, upper=upper))
 
-    def download(self, array: Native) -> Array:
-        return np.array(array)
 
-    def wait(self, array: Native) -> None:
-        mx.eval(array)
+def inverse(factor: Native, *, upper: bool) -> Native:
+    return evaluated(mx.linalg.cholesky_inv(factor, upper=upper))
 
-    @contextmanager
-    def own_stream(self, index: int) -> Iterator[None]:
-        # A stream serves only the thread that made it, and outlives that thread unless it is cleared.
-        with mx.stream(mx.new_stream(self._device)):
-            yield
-        if hasattr(mx, "clear_streams"):
-            mx.clear_streams()
+
+def triangular_solve(
+    a: Native, b: Native, *, upper: bool, left: bool, adjoint: bool, unit_diagonal: bool
+) -> Native:
+    return evaluated(mx.linalg.solve_triangular(a, b, upper=upper))
+
+
+def lu(a: Native) -> Native:
+    return evaluated(mx.linalg.lu_factor(a))
+
+
+def qr(a: Native) -> Native:
+    return evaluated(mx.linalg.qr(a))
+
+
+def eigh(a: Native, *, upper: bool) -> Native:
+    return evaluated(mx.linalg.eigh(a, "U" if upper else "L"))
+
+
+def svd(a: Native) -> Native:
+    (u, s, vh), k = mx.linalg.svd(a), min(a.shape[-2:])
+    return evaluated((u[..., :k], s, vh[..., :k, :]))
 
 
 class MlxAdapter(Adapter):
-    def factor(self, a: Native, upper: bool) -> Answer:
-        return _evaluate(mx.linalg.cholesky, a, upper)
-
-    def inverse(self, factor: Native, upper: bool) -> Answer:
-        return _evaluate(mx.linalg.cholesky_inv, factor, upper)
+    REFUSALS = ("not yet supported on the GPU", "has no CUDA implementation", "linalg' has no attribute")
 
 
-def _evaluate(routine: Callable[..., Native], a: Native, upper: bool) -> Answer:
-    try:
-        output = routine(a, upper=upper)
-        mx.eval(output)
-    except (ValueError, RuntimeError) as error:
-        if any(words in str(error) for words in _REFUSALS):
-            raise UnsupportedError(str(error)) from error
-        raise
-    return Answer(output)
-
-
-arrays = MlxArrays
-
-
-def adapt(target: Target) -> Adapter:
-    return MlxAdapter(target, MlxArrays(target.device))
+adapt = MlxAdapter

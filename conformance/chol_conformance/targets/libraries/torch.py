@@ -2,117 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-
-import numpy as np
 import torch
 
-from chol.errors import UnavailableError
-from chol_conformance.cases.case import Case, Operation, Scenario
-from chol_conformance.exchange import Array, Operand
-from chol_conformance.targets.adapter import (
-    Adapter,
-    Answer,
-    Arrays,
-    Native,
-    Pending,
-    StreamedArrays,
-    UnsupportedError,
-    require_native_byte_order,
-    require_writeable,
-)
-from chol_conformance.targets.libraries.numpy import NumpyArrays
-from chol_conformance.targets.target import Device, Target
+from chol_conformance.targets.arrays.interface import Native
 
 
-class TorchArrays(Arrays):
-    def upload(self, host: Array) -> Native:
-        require_native_byte_order(host)
-        return torch.from_numpy(host).to(self.device.value, copy=True)
-
-    def upload_at_edge(self, host: Array) -> Native:
-        if self.device is not Device.CPU:
-            return self.upload(host)
-        require_native_byte_order(host)
-        return torch.from_numpy(NumpyArrays().upload_at_edge(host))
-
-    def window(self, flat: Native, operand: Operand) -> Native:
-        require_writeable(operand)
-        if min(operand.strides) < 0:
-            raise UnsupportedError("its tensors cannot have negative strides")
-        return flat.as_strided(operand.shape, operand.strides, operand.offset)
-
-    def download(self, array: Native) -> Array:
-        host: Array = torch.as_tensor(array).numpy(force=True)
-        return host.copy() if self.device is Device.CPU else host
-
-
-class TorchCudaArrays(TorchArrays, StreamedArrays):
-    def __init__(self) -> None:
-        if not torch.cuda.is_available():
-            raise UnavailableError(f"PyTorch {torch.__version__} cannot use the GPU; install a CUDA build")
-        super().__init__(Device.CUDA)
-        self._streams = [torch.cuda.Stream() for _ in range(self.STREAMS)]
-
-    def upload(self, host: Array) -> Native:
-        if host.nbytes > self.PINNED_BYTES:
-            return super().upload(host)
-        require_native_byte_order(host)
-        return torch.from_numpy(host).pin_memory().to("cuda", non_blocking=True)
-
-    def fetch(self, array: Native) -> Pending:
-        if not isinstance(array, torch.Tensor) or array.nbytes > self.PINNED_BYTES:
-            return super().fetch(array)
-        stream, pinned = torch.cuda.current_stream(), array.to("cpu", non_blocking=True)
-
-        def finish() -> Array:
-            stream.synchronize()
-            return np.array(pinned.numpy(force=True))
-
-        return finish
-
-    def wait(self, array: Native) -> None:
-        torch.cuda.current_stream().synchronize()
-
-    def own_stream(self, index: int) -> AbstractContextManager[object]:
-        context: AbstractContextManager[object] = torch.cuda.stream(self._streams[index])
-        return context
-
-    def delay(self) -> None:
-        torch.cuda._sleep(self.DELAY_CYCLES)
-
-    def capture(self, call: Callable[[], Answer]) -> tuple[Answer, Callable[[], object]]:
-        graph = torch.cuda.CUDAGraph()
-        graph.capture_begin()
-        try:
-            answer = call()
-        finally:
-            graph.capture_end()
-        return answer, graph.replay
-
-
-class TorchAdapter(Adapter):
-    def accept(self, case: Case, operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
-        if case.scenario is Scenario.GRAPH and case.operation is not Operation.FACTOR:
-            raise UnsupportedError("only cholesky_ex promises not to wait for the device")
-        return operands
-
-    def factor(self, a: Native, upper: bool) -> Answer:
-        return Answer(*torch.linalg.cholesky_ex(a, upper=upper))
-
-    def solve(self, factor: Native, b: Native, upper: bool) -> Answer:
-        return Answer(torch.cholesky_solve(b, factor, upper=upper))
-
-    def inverse(self, factor: Native, upper: bool) -> Answer:
-        return Answer(torch.cholesky_inverse(factor, upper=upper))
-
-
-def arrays(device: Device) -> Arrays:
-    return TorchCudaArrays() if device is Device.CUDA else TorchArrays(device)
-
-
-def adapt(target: Target) -> Adapter:
-    if target.option == "tf32":
+def connect(option: str) -> None:
+    if option == "tf32":
         torch.set_float32_matmul_precision("high")
-    return TorchAdapter(target, arrays(target.device))
+
+
+def factor(a: Native, *, upper: bool) -> Native:
+    return torch.linalg.cholesky_ex(a, upper=upper)
+
+
+def solve(factor: Native, b: Native, *, upper: bool) -> Native:
+    return torch.cholesky_solve(b, factor, upper=upper)
+
+
+def inverse(factor: Native, *, upper: bool) -> Native:
+    return torch.cholesky_inverse(factor, upper=upper)
+
+
+def triangular_solve(
+    a: Native, b: Native, *, upper: bool, left: bool, adjoint: bool, unit_diagonal: bool
+) -> Native:
+    a = a.mH if adjoint else a
+    return torch.linalg.solve_triangular(a, b, upper=upper != adjoint, left=left, unitriangular=unit_diagonal)
+
+
+def lu(a: Native) -> Native:
+    packed, pivots, info = torch.linalg.lu_factor_ex(a)
+    return packed, pivots - 1, info
+
+
+def qr(a: Native) -> Native:
+    return torch.linalg.qr(a)
+
+
+def eigh(a: Native, *, upper: bool) -> Native:
+    return torch.linalg.eigh(a, "U" if upper else "L")
+
+
+def svd(a: Native) -> Native:
+    return torch.linalg.svd(a, full_matrices=False)

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from chol_conformance.cases.matrices import adjoint, diagonal_of
-from chol_conformance.cases.support import VERY_LARGE
-from chol_conformance.cases.trial import Trial
-from chol_conformance.contract import Contract
-from chol_conformance.exchange import Array
-from chol_conformance.judge import accuracy
-from chol_conformance.judge.findings import Check, Examination
-from chol_conformance.judge.signals import Demands, check_signals
+from chol_conformance.checks.examination import Check, Examination, chunks
+from chol_conformance.inputs.matrices import as_lower, diagonal_of
+from chol_conformance.inputs.trial import VERY_LARGE, Trial
+from chol_conformance.model.contract import Contract
+from chol_conformance.model.outcome import Array
+from chol_conformance.model.verdict import Sketch
+from chol_conformance.operations.cholesky import accuracy
+from chol_conformance.operations.cholesky.signals import Demands, check_signals
 
-_CHUNK = 2**18  # elements judged at once, which bounds the temporaries
-
-
-def chunks(stack: Array) -> Iterator[slice]:
-    step = max(1, _CHUNK // max(stack[:1].size, 1))
-    return (slice(start, start + step) for start in range(0, len(stack), step))
+_CELLS = 16  # along each side of a sketch
 
 
 def is_banded(trial: Trial) -> bool:
@@ -144,6 +137,29 @@ def _strays(factor: Array) -> tuple[int, int]:
     return (before, after) if by_rows else (after, before)
 
 
-def as_lower(stack: Array, trial: Trial) -> Array:
-    """L, from a stack that holds the case's triangle."""
-    return np.tril(adjoint(stack) if trial.case.upper else stack)
+def sketch(found: Examination, member: int, trial: Trial, contract: Contract) -> Sketch | None:
+    """A picture of one member's factor: where it is not finite, and where L L^H is not A."""
+    case = trial.case
+    if found.rows is None or is_banded(trial):
+        return None
+    (output,) = found.outputs
+    chosen = slice(member, member + 1)
+    factor = output[member].T if case.upper else output[member]
+    lower = np.tri(case.n, dtype=bool)
+    # A code indexes " .xIN", so the worst entry of a cell is its largest.
+    codes = (lower & (np.arange(case.n) < found.rows[member])[:, None]).astype(np.uint8)
+    if found.findings and found.rows[member]:
+        a = leading_block(trial.members()[chosen], found.rows[chosen])
+        values = leading_block(as_lower(output[chosen], case.upper), found.rows[chosen])
+        errors = accuracy.entry_errors(a, values)[0][0]
+        codes[lower & (errors > accuracy.entry_bound(case.n, sharp=trial.sharp))] = 2
+    shown = lower | contract.zeroes_other_triangle
+    if contract.zeroes_other_triangle and found.rows[member] == case.n:
+        codes[~lower] = 1 + (factor[~lower] != 0)
+    codes[shown & np.isinf(factor)] = 3
+    codes[shown & np.isnan(factor)] = 4
+    if case.n > _CELLS:
+        edges = np.arange(_CELLS) * case.n // _CELLS
+        codes = np.maximum.reduceat(np.maximum.reduceat(codes, edges, axis=0), edges, axis=1)
+    cells = np.frombuffer(b" .xIN", np.uint8)[codes.T if case.upper else codes]
+    return Sketch(member, tuple(row.tobytes().decode() for row in cells))

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
-Row = dict[str, Any]
+Combination = dict[str, Any]
 
 
 def cover(
     factors: Mapping[str, Sequence[Any]],
     groups: Sequence[str],
-    allowed: Callable[[Row], bool] = lambda _: True,
-) -> Iterator[Row]:
+    allowed: Callable[[Combination], bool] = lambda _: True,
+) -> Iterator[Combination]:
     """Yield rows until every allowed combination is in one, for each group of space-separated factor names.
 
     Each row starts from a combination that is still missing, and greedily takes the values that complete
@@ -42,7 +42,7 @@ def cover(
 
 class _Group:
     def __init__(
-        self, names: list[str], factors: Mapping[str, Sequence[Any]], allowed: Callable[[Row], bool]
+        self, names: list[str], factors: Mapping[str, Sequence[Any]], allowed: Callable[[Combination], bool]
     ) -> None:
         self.names = names
         self.key = itemgetter(*names)
@@ -52,11 +52,11 @@ class _Group:
 
 
 def _best(
-    row: Row,
+    row: Combination,
     name: str,
     values: Sequence[Any],
     groups: list[_Group],
-    allowed: Callable[[Row], bool],
+    allowed: Callable[[Combination], bool],
     tie: Callable[[], float],
 ) -> Any:
     trial, scores = dict(row), []

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
 
-from chol_conformance.cases.case import Case
-from chol_conformance.exchange import Array
-from chol_conformance.judge.accuracy import Measure
-from chol_conformance.records.record import Finding
+from chol_conformance.checks.measure import Measure
+from chol_conformance.model.case import Case
+from chol_conformance.model.outcome import Array
+from chol_conformance.model.verdict import Finding
+
+_CHUNK = 2**18  # elements judged at once, which bounds the temporaries
 
 
 class Check(StrEnum):
@@ -27,12 +29,16 @@ class Check(StrEnum):
     NON_FINITE = "non-finite"
     OTHER_TRIANGLE = "other-triangle"
     DIAGONAL = "diagonal"
+    PIVOTING = "pivoting"
+    ORDER = "order"
     ACCURACY = "accuracy"
+    ORTHOGONALITY = "orthogonality"
     NEIGHBOURS = "neighbours"
     LEADING_BLOCK = "leading-block"
     FAILURE_FILL = "failure-fill"
     INPUT_CHANGED = "input-changed"
     OUT_OF_BOUNDS = "out-of-bounds"
+    ALIASED_RESULT = "aliased-result"
     UNREAD_HALF = "unread-half"
     IMAGINARY_DIAGONAL = "imaginary-diagonal"
     REPEATABILITY = "repeatability"
@@ -44,8 +50,9 @@ class Examination:
 
     case: Case
     findings: dict[Check, Finding] = field(default_factory=dict)
-    output: Array | None = None  # batch flattened; None if there is none, or it has the wrong form
+    outputs: tuple[Array, ...] = ()  # as stacks of matrices; none if one is missing or has the wrong form
     info: Array | None = None
+    admitted: Array | None = None  # for each member, the error that the target itself reports
     rows: Array | None = None  # for each member, how many leading rows of the result are promised
     error: float | None = None  # as a fraction of its bound
     culprits: dict[Check, int] = field(default_factory=dict)  # the member that each finding is about
@@ -72,6 +79,11 @@ class Examination:
         if not members.any():
             return
         values = np.where(members, measure.values, 0)
+        if not measure.bound:
+            self.report_members(
+                check, values > 0, lambda m: (f"{values[m]} {measure.formula}", "none"), start
+            )
+            return
         worst = float(values.max()) / measure.bound
         self.error = max(self.error or 0.0, worst if worst < 1e300 else 1e300)
         self.report_members(
@@ -80,3 +92,9 @@ class Examination:
             lambda m: (f"{measure.formula} = {values[m]:.3g}", f"at most {measure.bound:.3g}"),
             start,
         )
+
+
+def chunks(*stacks: Array) -> Iterator[slice]:
+    """Runs of members that are small enough to judge at once."""
+    step = max(1, _CHUNK // max(1, *(stack[:1].size for stack in stacks)))
+    return (slice(start, start + step) for start in range(0, len(stacks[0]), step))

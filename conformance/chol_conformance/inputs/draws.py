@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from chol_conformance.exchange import Array
+from chol_conformance.model.outcome import Array
 
 
 class Draws:

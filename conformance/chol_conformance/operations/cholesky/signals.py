@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chol_conformance.cases.case import Truth
-from chol_conformance.cases.trial import Trial
-from chol_conformance.contract import Contract, Failure, NonFinite
-from chol_conformance.exchange import Array, Raised
-from chol_conformance.judge.findings import Check, Examination
+from chol_conformance.checks.examination import Check, Examination
+from chol_conformance.checks.info import describe_raised
+from chol_conformance.inputs.trial import Trial
+from chol_conformance.model.case import Truth
+from chol_conformance.model.contract import Contract, Failure, NonFinite
+from chol_conformance.model.outcome import Array, Raised
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,30 +61,6 @@ def check_raised(found: Examination, raised: Raised, demands: Demands, contract:
         found.report(Check.FALSE_FAILURE, observed, "a factor: the input is positive definite")
     elif contract.failure in (Failure.INFO, Failure.NAN):
         found.report(Check.EXCEPTION, observed, f"a failure signalled by {contract.failure}")
-
-
-def describe_raised(raised: Raised) -> str:
-    return f"{raised.kind}: {raised.message.strip().partition(chr(10))[0][:200]}"
-
-
-def read_info(found: Examination, info: Array | None, contract: Contract) -> None:
-    """Keep `info`, flattened, if it has the right form."""
-    batch = found.case.batch
-    expected = f"integer info of shape {batch}"
-    if info is None:
-        if contract.failure is Failure.INFO:
-            found.report(Check.INFO_FORM, "no info", expected)
-    elif not _is_well_formed(info, batch):
-        found.report(Check.INFO_FORM, f"{info.dtype} info of shape {info.shape}", expected)
-    else:
-        found.info = info.reshape(-1).astype(np.int64)
-
-
-def _is_well_formed(info: Array, batch: tuple[int, ...]) -> bool:
-    if info.dtype.kind in "iu":
-        return info.shape in (batch, batch or (1,))
-    # An empty list has no dtype, and no axes after the empty one.
-    return not info.size and info.shape == batch[: info.ndim]
 
 
 def check_signals(found: Examination, factor: Array, demands: Demands, contract: Contract) -> Array:

@@ -4,87 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from chol_conformance.cases import matrices
-from chol_conformance.cases.case import Truth
-from chol_conformance.cases.draws import Draws
-from chol_conformance.cases.matrices import adjoint, diagonal_of
-from chol_conformance.exchange import Array
+from chol_conformance.inputs import matrices
+from chol_conformance.inputs.family import Families, Order
+from chol_conformance.inputs.matrices import adjoint, diagonal_of
+from chol_conformance.inputs.patterns import patterned
+from chol_conformance.inputs.twins import after_twins
+from chol_conformance.model.case import Truth
+from chol_conformance.model.outcome import Array
+
+# The main blocks of the suites run over all of CORE, so a family added to it would change their cases.
+CORE = Families()
+TRAPS = Families()  # each is for one kind of wrong function, and has a block of its own
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
-    """What a family is asked for: `count` matrices of size `n`, to be rounded to `dtype`."""
-
-    draws: Draws
-    count: int
-    n: int
-    dtype: str
-    pivots: Array  # for each member, the 1-based position of its defect, or 0
-
-    @property
-    def eps(self) -> float:
-        return float(np.finfo(self.dtype).eps)
-
-    @property
-    def maxexp(self) -> int:
-        return int(np.finfo(self.dtype).maxexp)
-
-    @property
-    def defects(self) -> tuple[Array, Array]:
-        """The members that have a defect, and its 0-based position in each."""
-        members = np.flatnonzero(self.pivots)
-        return members, self.pivots[members] - 1
-
-
-Maker = Callable[[Order], Array]
-
-
-@dataclass(frozen=True, slots=True)
-class Family:
-    make: Maker
-    truth: Truth = Truth.FACTORS
-    first_pivot: int | None = None  # the earliest place for its defect; None if a case names none
-    rows_after: int = 0  # how many rows must follow the defect
-    several: bool = False  # many members have a defect, and not just one
-    spares: bool = True  # ... but one in three has none
-    sharp: bool = False  # rounding errors are known to add up like sqrt(n) here, and not like n
-    of_factors: bool = False  # it makes factors, to solve and invert with
-    sparse_sides: bool = False  # the right-hand sides for it are mostly zeros
-    plainer: str | None = None  # a family that is easier to read, for shrinking to try
-    sizes: tuple[int, ...] | None = None  # the only sizes that it comes in
-
-    def pivots(self, n: int) -> range:
-        """The places for its defect in a matrix of size `n`."""
-        return range(0) if self.first_pivot is None else range(self.first_pivot, n + 1 - self.rows_after)
-
-
-FAMILIES: dict[str, Family] = {}
-
-
-def _family(name: str, truth: Truth = Truth.FACTORS, **traits: Any) -> Callable[[Maker], Maker]:
-    def register(make: Maker) -> Maker:
-        FAMILIES[name] = Family(make, truth, **traits)
-        return make
-
-    return register
-
-
-@_family("wishart", sharp=True, plainer="integer-factor")
+@CORE.add("wishart", sharp=True, probes_state=True, plainer="integer-factor")
 def _wishart(order: Order) -> Array:
     return matrices.wishart(order.draws, order.count, order.n)
 
 
-@_family("gaussian-kernel", sharp=True)
+@CORE.add("gaussian-kernel", sharp=True)
 def _gaussian_kernel(order: Order) -> Array:
     return matrices.gaussian_kernel(order.draws, order.count, order.n)
 
 
-@_family("scaled-rows", sharp=True)
+@CORE.add("scaled-rows", sharp=True)
 def _scaled_rows(order: Order) -> Array:
     """D A D, for powers of two D. The condition number is vast, but no rounding error changes."""
     reach = order.maxexp // 4
@@ -94,38 +40,38 @@ def _scaled_rows(order: Order) -> Array:
     return a
 
 
-@_family("integer-factor")
+@CORE.add("integer-factor")
 def _integer_factor(order: Order) -> Array:
     factor = matrices.integer_factor(order.draws, order.count, order.n)
     a: Array = factor @ adjoint(factor)
     return a
 
 
-@_family("diagonal")
+@CORE.add("diagonal")
 def _diagonal(order: Order) -> Array:
     return matrices.from_diagonal(order.draws, 1.5 + order.draws.uniform(order.count, order.n) / 2)
 
 
-@_family("largest-diagonal")
+@CORE.add("largest-diagonal")
 def _largest_diagonal(order: Order) -> Array:
     """Within a factor of two of the largest number, so that a + a overflows."""
     return _diagonal(order) * (float(np.finfo(order.dtype).max) * 0.45)
 
 
-@_family("smallest-diagonal")
+@CORE.add("smallest-diagonal")
 def _smallest_diagonal(order: Order) -> Array:
     """A few times the least normal number, so that any absolute threshold on a pivot refuses it."""
-    return _diagonal(order) * (float(np.finfo(order.dtype).smallest_normal) * 2)
+    return _diagonal(order) * (order.tiny * 2)
 
 
-@_family("near-identity")
+@CORE.add("near-identity")
 def _near_identity(order: Order) -> Array:
     """Close enough to pass for real, diagonal or the identity, yet several error bounds away from each."""
     size = min(8 * (order.n + 5) * order.eps, 1 / (4 * order.n + 4))
     return np.eye(order.n) + matrices.mirrored(order.draws.entries(order.count, order.n, order.n)) * size
 
 
-@_family("sparse")
+@CORE.add("sparse")
 def _sparse(order: Order) -> Array:
     """About four entries a row, at random places. The factor fills in where the matrix has zeros."""
     shape = order.count, order.n, order.n
@@ -135,7 +81,7 @@ def _sparse(order: Order) -> Array:
     return a
 
 
-@_family("correlation")
+@CORE.add("correlation")
 def _correlation(order: Order) -> Array:
     """Every member has a diagonal of exact ones, and the first pivot is 1."""
     a = _wishart(order)
@@ -145,7 +91,7 @@ def _correlation(order: Order) -> Array:
     return a
 
 
-@_family("partly-real")
+@CORE.add("partly-real")
 def _partly_real(order: Order) -> Array:
     """The first member is real, whatever the dtype. The others are the identity, then a dense block."""
     a, half = _wishart(order), order.n // 2
@@ -155,45 +101,40 @@ def _partly_real(order: Order) -> Array:
     return a
 
 
-@_family("condition-2")
+@CORE.add("condition-2")
 def _condition_2(order: Order) -> Array:
     return matrices.with_condition(order.draws, order.count, order.n, 2)
 
 
-@_family("condition-sqrt", sharp=True)
+@CORE.add("condition-sqrt", sharp=True)
 def _condition_sqrt(order: Order) -> Array:
     return matrices.with_condition(order.draws, order.count, order.n, math.sqrt(0.1 / order.eps))
 
 
-@_family("condition-max", sharp=True)
+@CORE.add("condition-max", sharp=True)
 def _condition_max(order: Order) -> Array:
     return matrices.with_condition(order.draws, order.count, order.n, 0.1 / order.eps)
 
 
-@_family("near-underflow")
+@CORE.add("near-underflow")
 def _near_underflow(order: Order) -> Array:
-    return _wishart(order) * _small(order)
+    return _wishart(order) * order.small
 
 
-@_family("near-overflow")
+@CORE.add("near-overflow")
 def _near_overflow(order: Order) -> Array:
-    return _wishart(order) * (1 / _small(order))
+    return _wishart(order) * (1 / order.small)
 
 
-@_family("mixed-scales")
+@CORE.add("mixed-scales")
 def _mixed_scales(order: Order) -> Array:
     """Neighbours near underflow and near overflow: no one scale or tolerance serves the whole batch."""
-    scales = np.resize([_small(order), 1 / _small(order), 1], order.count)
+    scales = np.resize([order.small, 1 / order.small, 1], order.count)
     a: Array = _wishart(order) * scales[:, None, None]
     return a
 
 
-def _small(order: Order) -> float:
-    """The scale of LAPACK's tests near underflow: a quarter of the least normal number, over u."""
-    return float(np.finfo(order.dtype).smallest_normal) / (2 * order.eps)
-
-
-@_family("tridiagonal")
+@CORE.add("tridiagonal")
 def _tridiagonal(order: Order) -> Array:
     """Made in its own dtype, and with no temporary, for sizes at which one copy takes gigabytes."""
     a = np.zeros((order.count, order.n, order.n), order.dtype)
@@ -213,32 +154,32 @@ def _with_negative_pivots(order: Order, margin: Callable[[Array, Array], Array])
     return a
 
 
-@_family("negative-pivot", Truth.FAILS, first_pivot=1, plainer="negative-diagonal")
-@_family("several-bad", Truth.FAILS, several=True)
-@_family("all-bad", Truth.FAILS, several=True, spares=False)
+@CORE.add("negative-pivot", Truth.FAILS, first_pivot=1, plainer="negative-diagonal")
+@CORE.add("several-bad", Truth.FAILS, several=True)
+@CORE.add("all-bad", Truth.FAILS, several=True, spares=False)
 def _negative_pivot(order: Order) -> Array:
     """Past the first row the diagonal entry stays positive, so only the elimination finds the defect."""
     return _with_negative_pivots(order, lambda entry, pivot: np.maximum(entry - pivot, 1) / 4)
 
 
-@_family("barely-negative-pivot", Truth.FAILS, first_pivot=1)
+@CORE.add("barely-negative-pivot", Truth.FAILS, first_pivot=1)
 def _barely_negative_pivot(order: Order) -> Array:
     """Negative by several times the most that rounding could add, yet within many a lazy tolerance."""
     return _with_negative_pivots(order, lambda entry, _: entry * (8 * (order.n + 5) * order.eps))
 
 
-@_family("tiny-negative-pivot", Truth.FAILS, first_pivot=1)
+@CORE.add("tiny-negative-pivot", Truth.FAILS, first_pivot=1)
 def _tiny_negative_pivot(order: Order) -> Array:
     """The whole matrix is near underflow, so the pivot is within any absolute tolerance of zero."""
-    return _negative_pivot(order) * _small(order)
+    return _negative_pivot(order) * order.small
 
 
-@_family("negative-inf-pivot", Truth.FAILS, first_pivot=1)
+@CORE.add("negative-inf-pivot", Truth.FAILS, first_pivot=1)
 def _negative_inf_pivot(order: Order) -> Array:
     return _with_diagonal_entry(_integer_factor(order), order, -math.inf)
 
 
-@_family("two-negative-pivots", Truth.FAILS, first_pivot=1, rows_after=1)
+@CORE.add("two-negative-pivots", Truth.FAILS, first_pivot=1, rows_after=1)
 def _two_negative_pivots(order: Order) -> Array:
     """The second is last and in plain sight. Only the first may be reported."""
     a = _negative_pivot(order)
@@ -246,19 +187,19 @@ def _two_negative_pivots(order: Order) -> Array:
     return a
 
 
-@_family("negative-then-nan", Truth.FAILS, first_pivot=1, rows_after=1)
+@CORE.add("negative-then-nan", Truth.FAILS, first_pivot=1, rows_after=1)
 def _negative_then_nan(order: Order) -> Array:
     a = _negative_pivot(order)
     a[order.defects[0], -1, -1] = math.nan
     return a
 
 
-@_family("negative-diagonal", Truth.FAILS, first_pivot=1)
+@CORE.add("negative-diagonal", Truth.FAILS, first_pivot=1)
 def _negative_diagonal(order: Order) -> Array:
     return _with_diagonal_entry(_diagonal(order), order, -1)
 
 
-@_family("zero-row", Truth.FAILS, first_pivot=1)
+@CORE.add("zero-row", Truth.FAILS, first_pivot=1)
 def _zero_row(order: Order) -> Array:
     a = _integer_factor(order)
     members, k = order.defects
@@ -266,30 +207,30 @@ def _zero_row(order: Order) -> Array:
     return a
 
 
-@_family("nan-pivot", Truth.FAILS, first_pivot=1)
+@CORE.add("nan-pivot", Truth.FAILS, first_pivot=1)
 def _nan_pivot(order: Order) -> Array:
     return _with_diagonal_entry(_integer_factor(order), order, math.nan)
 
 
-@_family("nan-off-diagonal", Truth.FAILS, first_pivot=2)
+@CORE.add("nan-off-diagonal", Truth.FAILS, first_pivot=2)
 def _nan_off_diagonal(order: Order) -> Array:
     return _with_row_entry(_integer_factor(order), order, math.nan)
 
 
-@_family("inf-pivot", Truth.BORDERLINE, first_pivot=1)
+@CORE.add("inf-pivot", Truth.BORDERLINE, first_pivot=1)
 def _inf_pivot(order: Order) -> Array:
     return _with_diagonal_entry(_integer_factor(order), order, math.inf)
 
 
-@_family("inf-off-diagonal", Truth.BORDERLINE, first_pivot=2)
+@CORE.add("inf-off-diagonal", Truth.BORDERLINE, first_pivot=2)
 def _inf_off_diagonal(order: Order) -> Array:
     return _with_row_entry(_integer_factor(order), order, math.inf)
 
 
-@_family("subnormal-pivot", Truth.BORDERLINE, first_pivot=1)
+@CORE.add("subnormal-pivot", Truth.BORDERLINE, first_pivot=1)
 def _subnormal_pivot(order: Order) -> Array:
     """Positive, but zero to hardware that flushes subnormal numbers."""
-    return _with_diagonal_entry(_diagonal(order), order, float(np.finfo(order.dtype).smallest_normal) / 2)
+    return _with_diagonal_entry(_diagonal(order), order, order.tiny / 2)
 
 
 def _with_diagonal_entry(a: Array, order: Order, value: float) -> Array:
@@ -307,7 +248,7 @@ def _with_row_entry(a: Array, order: Order, value: float) -> Array:
     return a
 
 
-@_family("semidefinite", Truth.BORDERLINE, first_pivot=2)
+@CORE.add("semidefinite", Truth.BORDERLINE, first_pivot=2)
 def _semidefinite(order: Order) -> Array:
     """Pivot k cancels to zero but for rounding, which decides its sign."""
     factor = matrices.integer_factor(order.draws, order.count, order.n)
@@ -317,46 +258,60 @@ def _semidefinite(order: Order) -> Array:
     return a * (1 / 81)
 
 
-@_family("near-singular", Truth.BORDERLINE)
+@CORE.add("near-singular", Truth.BORDERLINE)
 def _near_singular(order: Order) -> Array:
     return matrices.with_condition(order.draws, order.count, order.n, 10 / order.eps)
 
 
-@_family("rank-2-gram", Truth.BORDERLINE, sizes=(3,))
+@CORE.add("rank-2-gram", Truth.BORDERLINE, sizes=(3,))
 def _rank_2_gram(order: Order) -> Array:
     """Q^T Q / 81 for Q = 1..9. In float32, some releases of cuSOLVER factor it and some return NaN."""
     q = np.arange(1.0, 10).reshape(3, 3)
     return np.tile(q.T @ q / 81, (order.count, 1, 1))
 
 
-@_family("dense-factor", sharp=True, of_factors=True)
-@_family("sparse-sides", of_factors=True, sparse_sides=True)
-def _dense_factor(order: Order) -> Array:
-    return matrices.dense_factor(order.draws, order.count, order.n)
+@TRAPS.add("identity")
+def _identity(order: Order) -> Array:
+    return matrices.from_diagonal(order.draws, np.ones((order.count, order.n)))
 
 
-@_family("graded-factor", of_factors=True)
-def _graded_factor(order: Order) -> Array:
-    """Columns that shrink until L L^H has a condition number near sqrt(1 / eps)."""
-    factor: Array = _dense_factor(order) * matrices.geometric(order.n, math.sqrt(math.sqrt(1 / order.eps)))
-    return factor
+@TRAPS.add("equicorrelated")
+def _equicorrelated(order: Order) -> Array:
+    """0.9 + 0.1 I. Its long sums have terms of one sign, so a biased rounding adds up."""
+    a: Array = np.full(order.shape, 0.9) + _identity(order) * 0.1
+    return a
 
 
-@_family("tiny-factor", of_factors=True)
-def _tiny_factor(order: Order) -> Array:
-    """L L^H lies halfway down the range of exponents, and its inverse halfway up."""
-    return _dense_factor(order) * math.ldexp(1, -order.maxexp // 4)
+TRAPS.add("many-wisharts", sharp=True, once=True)(_wishart)
 
 
-@_family("huge-factor", of_factors=True)
-def _huge_factor(order: Order) -> Array:
-    return _dense_factor(order) * math.ldexp(1, order.maxexp // 4)
+@TRAPS.add("negative-zero-pivot", Truth.FAILS, first_pivot=1, signed_zeros=True)
+def _negative_zero_pivot(order: Order) -> Array:
+    return _with_diagonal_entry(_diagonal(order), order, -0.0)
 
 
-@_family("failed-factor", Truth.FAILS, first_pivot=1, of_factors=True)
-def _failed_factor(order: Order) -> Array:
-    """What a failure at pivot k leaves: NaN from row k on."""
-    factor = _dense_factor(order)
-    for member, k in zip(*order.defects, strict=True):
-        factor[member, k:] = math.nan
-    return np.tril(factor)
+@TRAPS.add("cancelled-pivot", Truth.FAILS, first_pivot=2)
+def _cancelled_pivot(order: Order) -> Array:
+    """Rows k - 1 and k end in [[1, 1], [1, 1]], so pivot k is exactly zero though no entry is."""
+    a, (members, k) = _identity(order), order.defects
+    a[members, k, k - 1] = a[members, k - 1, k] = 1
+    return a
+
+
+@TRAPS.add("overflowing-row", Truth.FAILS, first_pivot=3)
+def _overflowing_row(order: Order) -> Array:
+    """Finite, but row k of the factor overflows, and Inf times 0 then makes its pivot NaN."""
+    a, (members, k) = _identity(order), order.defects
+    a[members, k - 2, k - 2] = order.small
+    a[members, k, k - 2] = a[members, k - 2, k] = 1 / order.small
+    return a
+
+
+def _dominant(a: Array, order: Order) -> Array:
+    a = matrices.mirrored(a)
+    diagonal_of(a)[...] = 2 * order.n
+    return a
+
+
+TRAPS.update(patterned(_dominant), **after_twins(_wishart))
+FAMILIES = CORE | TRAPS

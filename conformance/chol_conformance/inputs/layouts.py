@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from chol_conformance.exchange import Array, Operand
+from chol_conformance.model.outcome import Array, Operand
 
 GUARD = 64  # elements at each end of a buffer; a whole number of cache lines in every dtype
 
@@ -30,6 +30,9 @@ class Layout:
 
     def place(self, values: Array, filler: float) -> Operand:
         """Lay `values` out in a new buffer, with `filler` in every gap and guard."""
+        if values.ndim == 1:
+            row = self.place(values[None], filler)
+            return replace(row, shape=row.shape[1:], strides=row.strides[1:])
         shape = values.shape
         strides = self._strides(shape)
         extent = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))

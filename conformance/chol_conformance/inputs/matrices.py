@@ -11,8 +11,10 @@ import math
 
 import numpy as np
 
-from chol_conformance.cases.draws import Draws
-from chol_conformance.exchange import Array
+from chol_conformance.inputs.draws import Draws
+from chol_conformance.model.case import Case
+from chol_conformance.model.contract import Reads
+from chol_conformance.model.outcome import Array
 
 
 def adjoint(a: Array) -> Array:
@@ -31,6 +33,19 @@ def mirrored(a: Array) -> Array:
     full = np.where(np.tri(a.shape[-1], dtype=bool), a, adjoint(a))
     diagonal_of(full)[...] = diagonal_of(a).real
     return full
+
+
+def as_lower(stack: Array, upper: bool) -> Array:
+    """L, from a stack that holds L or, if `upper`, L^H."""
+    return np.tril(adjoint(stack) if upper else stack)
+
+
+def read_half(case: Case, reads: Reads) -> Array | None:
+    """A mask of the triangle that is read, or None if both are."""
+    if reads is Reads.BOTH:
+        return None
+    lower = np.tri(case.n, dtype=bool)
+    return lower.T if case.upper and reads is Reads.NAMED else lower
 
 
 def from_diagonal(draws: Draws, entries: Array) -> Array:
@@ -84,11 +99,32 @@ def geometric(n: int, condition: float) -> Array:
     return values
 
 
+def with_spectrum(draws: Draws, shape: tuple[int, int, int], values: Array, *, hermitian: bool) -> Array:
+    """P D Q^H, where D holds `values`, and P and Q are dense butterflies of random plane rotations."""
+    count, m, n = shape
+    a = np.zeros(shape, complex if draws.is_complex else float)
+    a[:, np.arange(len(values)), np.arange(len(values))] = values
+
+    def slopes(size: int) -> Array:
+        return draws.uniform(size.bit_length() + 1, count, size // 2, 1) / 8 + 0.4
+
+    left = slopes(m)
+    if hermitian:
+        return mirrored(_rotate(adjoint(_rotate(a, left)), left))
+    return adjoint(_rotate(adjoint(_rotate(a, left)), slopes(n)))
+
+
+def scrambled(draws: Draws, a: Array, *, hermitian: bool) -> Array:
+    """P A Q^H for butterflies of any angles, which leave no trace of the structure of `with_spectrum`'s."""
+    for _ in range(2):
+        left, right = (draws.uniform(size.bit_length() + 1, len(a), size // 2, 1) for size in a.shape[1:])
+        a = adjoint(_rotate(adjoint(_rotate(a, left)), left if hermitian else right))
+    return mirrored(a) if hermitian else a
+
+
 def with_condition(draws: Draws, count: int, n: int, condition: float) -> Array:
-    """Q D Q^H, where D is `geometric` and Q is a dense butterfly of random plane rotations."""
-    a = from_diagonal(draws, np.tile(geometric(n, condition), (count, 1)))
-    slopes = draws.uniform(n.bit_length() + 1, count, n // 2, 1) / 8 + 0.4
-    return mirrored(_rotate(adjoint(_rotate(a, slopes)), slopes))
+    """Positive definite, with a `geometric` spectrum."""
+    return with_spectrum(draws, (count, n, n), geometric(n, condition), hermitian=True)
 
 
 def _rotate(a: Array, slopes: Array) -> Array:

@@ -1,0 +1,1 @@
+"""What the checks of every operation share: their names, measures of error, and the findings on a reply."""

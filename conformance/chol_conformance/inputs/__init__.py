@@ -1,0 +1,1 @@
+"""What inputs are made of: random draws, matrices, families, layouts and the covering design."""
