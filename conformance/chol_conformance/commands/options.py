@@ -161,7 +161,7 @@ def request(args: argparse.Namespace, plan: Plan) -> str:
 
 def interpreter(text: str) -> Path:
     """A Python given as a file, a command on PATH, or the folder of a virtual environment."""
-    candidates = [os.path.join(text, name) for name in ("bin/python", "Scripts/python.exe")]
+    candidates = [os.path.join(text, name) for name in ("bin/python", "Scripts/python.exe")]  # noqa: PTH118
     if found := next(filter(None, map(shutil.which, [*candidates, text])), None):
         return Path(found).absolute()  # resolving the link would leave the virtual environment
     raise argparse.ArgumentTypeError(f"{text!r} is neither a Python executable nor a virtual environment")

@@ -60,7 +60,7 @@ PATTERNS: dict[str, Callable[[Order], Array]] = {
 def _lookalikes(order: Order) -> Array:
     """Toeplitz matrices, all equal but for one entry of the last."""
     diagonals = order.draws.entries(order.m + order.n) / 2 + 0.25
-    a: Array = diagonals[abs(_offsets(order))]
+    a: Array = diagonals[abs(_offsets(order)).astype(int)]
     return np.where(_stray(order), -a, a)
 
 

@@ -43,7 +43,7 @@ class Decomposition(Measured):
     switch_points: ClassVar[tuple[int, ...]]  # sizes at which some library changes its algorithm
 
     def foresee(self, members: Array) -> tuple[Truth, Array]:
-        finite = np.isfinite(members).all(axis=(1, 2))
+        finite = np.asarray(np.isfinite(members).all(axis=(1, 2)))
         return (Truth.FACTORS if finite.all() else Truth.FAILS), (~finite).astype(np.int64)
 
     def flops(self, case: Case) -> float:

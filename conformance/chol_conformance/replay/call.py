@@ -55,8 +55,9 @@ def call_source(target: Target, case: Case, needs: tuple[object, ...] = ()) -> s
             )
     for needed in (unpacked, *needs):
         excerpt.add(needed.__module__, needed.__name__)  # type: ignore[attr-defined]
+    kinds = f"{case.layout}-{target.arrays}", target.library, target.arrays
     own_pieces = [
-        pieces["arrays"].get(target.library) or pieces["arrays"][target.arrays],
+        next(pieces["arrays"][kind] for kind in kinds if kind in pieces["arrays"]),
         pieces["libraries"].get(target.library, ""),
     ]
     if case.scenario not in (Scenario.PLAIN, Scenario.IN_PLACE):

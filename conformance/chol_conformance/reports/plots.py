@@ -61,9 +61,8 @@ def error_plots(columns: Sequence[Column], *, across_targets: bool = False) -> l
                 if (error := _plotted_error(result)) is not None:
                     dtype = result.case.dtype
                     line = (index, column.title) if len(columns) > 1 else (DTYPES.index(dtype), dtype)
-                    errors = worst[f"{'All targets' if across_targets else target}: {result.case.operation}"][
-                        line
-                    ]
+                    whose = "All targets" if across_targets else target
+                    errors = worst[f"{whose}: {result.case.operation}"][line]
                     n = 2 ** round(math.log2(result.case.n))
                     errors[n] = max(error, errors.get(n, 0))
     curves = [errors for lines in worst.values() for errors in lines.values()]

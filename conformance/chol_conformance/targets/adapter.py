@@ -49,7 +49,7 @@ class Adapter:
         self.arrays = arrays_of(target)
         self._module = importlib.import_module(target.module)
         try:
-            self.via = self._module.connect(target.setting) if hasattr(self._module, "connect") else None
+            self.via: Any = self._module.connect(target.setting) if hasattr(self._module, "connect") else None
         except UnsupportedError as error:
             raise UnavailableError(str(error)) from None
         self._functions = {operation: self.function(operation) for operation in target.contract.operations}

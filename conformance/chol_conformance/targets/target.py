@@ -10,6 +10,7 @@ from chol_conformance.cases.users import is_users
 from chol_conformance.model.case import Case
 from chol_conformance.model.contract import Contract
 
+_MOST_LOOPED_SIDES = 2000
 _SAMPLED_SIZES = (0, 1, 3, 8, 64, 129)
 _SAMPLED_BATCHES = ((), (2,), (3,), (5,))
 
@@ -55,6 +56,8 @@ class Target:
 
     def why_not_quick(self, case: Case) -> str | None:
         """Why the quick suite leaves `case` to the full one."""
+        if self.library == "cupy" and case.batch and (case.columns or 0) > _MOST_LOOPED_SIDES:
+            return "CuPy solves a batch one right-hand side at a time; use --suite full"
         sized = case.rows in _SAMPLED_SIZES and case.n in _SAMPLED_SIZES
         sampled = sized and (case.batch in _SAMPLED_BATCHES or 0 in case.batch)
         if self.arrays != "jax" or sampled or is_users(case):

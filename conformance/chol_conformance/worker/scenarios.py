@@ -16,6 +16,7 @@ from chol_conformance.targets.target import Device, Target
 from chol_conformance.worker.staging import Stage, decoy
 
 _ROUNDS = 6
+_LATER_CALLS = 4  # enough to go round a small ring of buffers
 
 
 def perform(adapter: Adapter, case: Case, calls: Sequence[Call]) -> Outcome:
@@ -62,11 +63,13 @@ def _can_refill(target: Target) -> bool:
 
 
 def _between_decoys(adapter: Adapter, case: Case, call: Call) -> Reply:
-    """A result cached by address is the first decoy's, and one in a reused buffer becomes the second's."""
+    """A result cached by address is the first decoy's, and one in a reused buffer becomes a later one's."""
     stage, deliver = _warmed_up(adapter, case, call)
     deliver()
     answer = stage.attempt()
-    Stage(adapter, case, tuple(map(decoy, call.operands))).attempt()
+    later = Stage(adapter, case, tuple(map(decoy, call.operands)))
+    for _ in range(_LATER_CALLS):
+        later.attempt()
     return stage.collect(Variant.REPEAT, answer)()
 
 

@@ -79,7 +79,8 @@ class Stage:
         def reply() -> Reply:
             inside, outside = self._changes([buffer() for buffer in buffers])
             outside |= any((guard() != GUARD_BYTE).any() for guard in guards)
-            first, *rest = [output() for output in outputs] or [None]
+            fetched = [output() for output in outputs]
+            first, rest = next(iter(fetched), None), fetched[1:]
             admitted = given.admitted if given else None
             return Reply(
                 variant,

@@ -77,7 +77,8 @@ class Worker:
     def run(self, case: Case, calls: Sequence[Call]) -> Outcome:
         """Whatever the target does, this returns, and the next case finds a sound process."""
         per_matrix = (
-            _EXTRA_SECONDS_PER_MATRIX + DEFINITIONS[case.operation].flops(case) / _FLOPS_PER_EXTRA_SECOND
+            _EXTRA_SECONDS_PER_MATRIX * (case.columns or 1)
+            + DEFINITIONS[case.operation].flops(case) / _FLOPS_PER_EXTRA_SECOND
         )
         timeout = self._timeout + len(calls) * math.prod(case.batch) * per_matrix
         try:

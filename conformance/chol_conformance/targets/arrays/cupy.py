@@ -28,7 +28,7 @@ from chol_conformance.targets.target import Device
 
 chol.cuda.load()  # before CuPy maps a cuBLAS of its own choice
 
-import cupy as cupy
+import cupy as cupy  # noqa: E402
 
 _PAGE_BYTES = 2 << 20
 

@@ -58,10 +58,14 @@ class JaxArrays(Arrays):
 
 
 class JaxDoor(JaxArrays):
-    """JAX's own functions also take NumPy's arrays. One that JAX's cannot stand for is passed as it is."""
+    """JAX's own functions also take NumPy's arrays, and convert them at the door."""
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self.leaves_on_host = False
 
     def upload(self, host: Array) -> Native:
-        return super().upload(host) if host.dtype.isnative else host.copy()
+        return host.copy() if self.leaves_on_host else super().upload(host)
 
 
 arrays = JaxArrays

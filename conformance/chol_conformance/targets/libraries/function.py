@@ -56,7 +56,7 @@ class FunctionAdapter(Adapter):
 
 
 def spoken_to(function: Function, operands: int, options: list[str]) -> Function:
-    """`function`, taking options by keyword. It may itself take a lone `upper` by position, under any name."""
+    """`function`, taking options by keyword. It may take a lone `upper` by position, under any name."""
 
     def by_position(*arrays: Any, upper: bool, **out: Any) -> Any:
         return function(*arrays, upper, **out)

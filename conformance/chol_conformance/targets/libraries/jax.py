@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax
 import jax.scipy.linalg
 
+from chol_conformance.inputs.layouts import LAYOUTS
 from chol_conformance.model.case import Case
 from chol_conformance.model.outcome import Operand
 from chol_conformance.targets.adapter import Adapter
@@ -60,10 +61,11 @@ class JaxAdapter(Adapter):
         if target.device is Device.CPU:
             jax.config.update("jax_platforms", "cpu")
         super().__init__(target)
-        self.arrays = JaxDoor(target.device)
+        self.arrays = self._door = JaxDoor(target.device)
         self._signatures: set[object] = set()
 
     def accept(self, case: Case, operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
+        self._door.leaves_on_host = LAYOUTS[case.layout].byte_order == ">"  # which no array of JAX's can be
         self._signatures.add(
             (case.operation, case.flags, case.dtype, case.triangle, *(x.shape for x in operands))
         )
