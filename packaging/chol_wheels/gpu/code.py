@@ -59,7 +59,7 @@ class Summary:
         names = [f"{each} (in part)" if each in self.partial else each for each in self.machine_code]
         compiled = f"machine code for compute capability {', '.join(names)}" if names else "no machine code"
         if self.ptx is None:
-            return f"{compiled}; no PTX for later GPUs"
+            return f"{compiled}; little or no PTX for later GPUs"
         return f"{compiled}; PTX for {self.ptx} and later, with a driver for CUDA {self.ptx_driver} or later"
 
 

@@ -13,13 +13,15 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-MAX_HEADERS = 500_000  # PyTorch's largest library has a few thousand
+MAX_HEADERS = 500_000  # cuFFT has some 25,000
 
-_MAGIC = 0xBA55ED50
-_FAT_HEADER = struct.Struct("<I2xHQ")  # magic, header's size, images' size
-_IMAGE_HEADER = struct.Struct(
-    "<H2xIQ8xHHI8xQ"
-)  # kind, header's size, size, minor, major, architecture, flags
+_MAGIC = struct.pack("<I", 0xBA55ED50)
+_FAT_HEADER = struct.Struct("<6xHQ")  # its own size, and that of its images
+_OPENING = _MAGIC + struct.pack("<HH", 1, _FAT_HEADER.size)
+# Kind, its own size, the payload's, minor and major version, architecture, flags, and any size uncompressed.
+_IMAGE_HEADER = struct.Struct("<H2xIQ8xHHI8xQ8xQ")
+# Machine code under this size is the empty image that linking leaves, for nvcc's default architecture.
+_SMALLEST_KERNEL = 1024
 _PTX, _MACHINE_CODE = 1, 2
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _NOT_PADDING = re.compile(rb"[^\0]")
@@ -47,33 +49,60 @@ class Image:
 
 
 def modules(data: bytes | mmap.mmap, start: int, size: int) -> Iterator[frozenset[Image]]:
-    """The images of each fat binary in the section of `size` bytes at `start`."""
-    end, headers = start + size, 0
+    """The images of each fat binary in a file whose section of them is `size` bytes at `start`.
+
+    Some libraries, such as cuFFT, keep most of theirs among other data. Those are found by their first
+    bytes, and passed over if they turn out to be something else.
+    """
+    end, reader = start + size, _Reader(data)
     if end > len(data):
         raise FatbinError(f"claims {size:,} bytes, more than the file holds")
+    position = start
+    while found := _NOT_PADDING.search(data, position, end):
+        images, position = reader.fat_binary(found.start(), end)
+        yield from [images] if images else ()
+    for position, limit in ((0, start), (end, len(data))):
+        while (position := data.find(_OPENING, position, limit)) >= 0:
+            try:
+                images, position = reader.fat_binary(position, limit)
+            except _MalformedError:
+                images, position = frozenset(), position + 1
+            yield from [images] if images else ()
 
-    def header(layout: struct.Struct, position: int, limit: int) -> tuple[int, ...]:
-        nonlocal headers
-        headers += 1
-        if headers > MAX_HEADERS:
-            raise FatbinError(f"has over {MAX_HEADERS:,} parts, more than any real library")
-        if position + layout.size <= limit:
-            fields = layout.unpack_from(data, position)
-            if layout is _FAT_HEADER and fields[0] != _MAGIC:
-                raise FatbinError(f"has no fat binary at byte {position:,}")
-            if fields[1] >= layout.size and position + fields[1] + fields[2] <= limit:
-                return fields
-        raise FatbinError(f"has a part at byte {position:,} whose size is impossible")
 
-    while found := _NOT_PADDING.search(data, start, end):
-        _, header_size, images_size = header(_FAT_HEADER, found.start(), end)
-        position = found.start() + header_size
-        start, images = position + images_size, set()
-        while position < start:
-            kind, header_size, payload, minor, major, number, flags = header(_IMAGE_HEADER, position, start)
-            position += header_size + payload
+class _MalformedError(FatbinError):
+    """One fat binary is wrong, which is no fault outside the section."""
+
+
+class _Reader:
+    def __init__(self, data: bytes | mmap.mmap) -> None:
+        self.data, self.headers = data, 0
+
+    def fat_binary(self, start: int, limit: int) -> tuple[frozenset[Image], int]:
+        """The images of the one at `start`, and where it ends."""
+        if self.data[start : start + len(_MAGIC)] != _MAGIC:
+            raise _MalformedError(f"has no fat binary at byte {start:,}")
+        header_size, size = self._header(_FAT_HEADER, start, limit)
+        position, end, images = start + header_size, start + header_size + size, set()
+        empty = True
+        while position < end:
+            kind, header_size, size, minor, major, number, flags, whole = self._header(
+                _IMAGE_HEADER, position, end
+            )
+            position += header_size + size
             if kind in (_PTX, _MACHINE_CODE):  # any other is for a linker, and not for the driver
+                empty &= kind == _MACHINE_CODE and (whole or size) < _SMALLEST_KERNEL
                 suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
                 images.add(Image(divmod(number, 10), suffix, kind == _PTX, (major, minor)))
-        if images:
-            yield frozenset(images)
+        return frozenset(() if empty else images), end
+
+    def _header(self, layout: struct.Struct, position: int, limit: int) -> tuple[int, ...]:
+        self.headers += 1
+        if self.headers > MAX_HEADERS:
+            raise FatbinError(f"has over {MAX_HEADERS:,} parts, more than any real library")
+        if position + layout.size <= limit:
+            fields = layout.unpack_from(self.data, position)
+            header_size, size = fields[:2] if layout is _FAT_HEADER else fields[1:3]
+            if header_size >= layout.size and position + header_size + size <= limit:
+                return fields
+        raise _MalformedError(f"has a part at byte {position:,} whose size is impossible")
