@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from chol.cuda import pins
 from chol_wheels import nvidia
 from chol_wheels.installation import Installation, Package
 from chol_wheels.symbols import bounds, gaps, table
@@ -81,10 +82,28 @@ def _fewest_moves(
 ) -> list[Release] | None:
     """A set of releases that loads, keeping each installed one in turn if that still leaves one."""
     kept: list[Release] = []
-    for release in installed:
-        if bounds.newest_to_load(installs, uses, [*kept, release]):
-            kept.append(release)
+
+    def keep(releases: Iterable[Release]) -> None:
+        for release in releases:
+            settled = any(each.distribution == release.distribution for each in kept)
+            if not settled and bounds.newest_to_load(installs, uses, [*kept, release]):
+                kept.append(release)
+
+    keep(installed)
+    # What has to move goes, if it can, to the version that NVIDIA released with one that stays.
+    moving = gaps.loaded(installs, uses)
+    keep([each for release in kept for each in _released_with(release) if each.distribution in moving])
     return bounds.newest_to_load(installs, uses, kept)
+
+
+def _released_with(release: Release) -> Iterator[Release]:
+    part = nvidia.by_distribution(release.distribution)
+    assert part is not None
+    for row in reversed(list(pins.releases().values())):
+        if row.get(part.name) == release.version:
+            for name, version in row.items():
+                distribution = nvidia.Part(part.major, name).component.distribution
+                yield from filter(None, [table.shipped()[distribution].get(version)])
 
 
 def _objections(pinned: Iterable[tuple[Package, Requirement]], moves: dict[str, str]) -> Iterator[str]:

@@ -27,13 +27,18 @@ _PROBE = "import sys, json; print(json.dumps([sys.version.split()[0], sys.path])
 
 @dataclass(frozen=True, slots=True)
 class Package:
-    """An installed distribution, with the paths of the shared libraries that its RECORD lists."""
+    """An installed distribution, with the paths of the shared libraries that its RECORD lists.
+
+    `members` are those and its Python files, relative to the folder `root`.
+    """
 
     name: str
     version: str
     requirements: tuple[Requirement, ...]
     libraries: tuple[str, ...]
     digests: Mapping[str, str] = field(default_factory=dict, compare=False)
+    root: str = ""
+    members: tuple[str, ...] = field(default=(), compare=False)
 
     def wrote(self, path: str) -> bool:
         """Whether a library's bytes are those that RECORD gives, as they are taken to be if it has none."""
@@ -106,13 +111,17 @@ def inspect(python: str) -> Installation:
         # One package with unreadable metadata must not hide the rest.
         with contextlib.suppress(OSError, UnicodeDecodeError, csv.Error):
             if name := _name(distribution):
-                libraries = dict(_libraries(distribution))
+                record = dict(_record(distribution))
+                root = distribution.locate_file("")
+                libraries = {str(root / name): digest for name, digest in record.items() if _is_library(name)}
                 package = Package(
                     canonicalize_name(name),
                     distribution.version,
                     tuple(_requirements(distribution)),
                     tuple(libraries),
                     libraries,
+                    str(root),
+                    tuple(name for name in record if name.endswith(".py") or _is_library(name)),
                 )
                 packages.setdefault(package.name, package)
     return Installation(executable, version, packages)
@@ -130,11 +139,14 @@ def _requirements(distribution: importlib.metadata.Distribution) -> Iterator[Req
             yield Requirement(line)
 
 
-def _libraries(distribution: importlib.metadata.Distribution) -> Iterator[tuple[str, str]]:
-    # `Distribution.files` leaves out the files that have gone missing, and those matter here.
-    for row in csv.reader((distribution.read_text("RECORD") or "").splitlines()):
-        if row and ".so" in Path(row[0]).suffixes:
-            yield str(distribution.locate_file(row[0])), "".join(row[1:2])
+def _record(distribution: importlib.metadata.Distribution) -> Iterator[tuple[str, str]]:
+    """Each file with its hash. `Distribution.files` would leave out those that have gone missing."""
+    for row in filter(None, csv.reader((distribution.read_text("RECORD") or "").splitlines())):
+        yield row[0], "".join(row[1:2])
+
+
+def _is_library(name: str) -> bool:
+    return ".so" in name and ".so" in Path(name).suffixes
 
 
 @functools.lru_cache

@@ -1,6 +1,9 @@
 """`doctor` in real environments. Its advice is carried out, and the real linker says whether it worked."""
 
+import json
 import os
+import re
+import sys
 import sysconfig
 
 import pytest
@@ -205,3 +208,129 @@ def test_what_is_not_python_is_refused(doctor, python):
     answer = doctor(python)
     assert answer.code == 2
     assert "Python interpreter" in answer.err
+
+
+@pytest.fixture
+def take_out(monkeypatch):
+    """Follow advice of the form "Take A and B out of LD_PRELOAD, and C out of LD_LIBRARY_PATH."."""
+
+    def follow(finding):
+        for entries, variable in re.findall(r"(?:Take|, and) (.+?) out of (LD_\w+)", finding["fix"]):
+            left = [each for each in os.environ[variable].split(":") if each not in entries.split(" and ")]
+            monkeypatch.setenv(variable, ":".join(left))
+
+    return follow
+
+
+@pytest.fixture
+def nccl(workshop):
+    """Stand-ins for NCCL's wheels, and a package that needs the newer one."""
+
+    def wheel(major, defines):
+        library = workshop.library("libnccl.so.2", defines=defines)
+        return workshop.wheel({"nvidia/nccl/lib/libnccl.so.2": library}, name=f"nvidia_nccl_cu{major}")
+
+    rpath = "$ORIGIN/../nvidia/nccl/lib"
+    core = workshop.library("core.so", links=["libnccl.so.2"], calls=["ncclCommSplit"], rpath=rpath)
+    user = workshop.wheel({"demo/core.so": core}, requires=["nvidia-nccl-cu12"])
+    return wheel(11, ["ncclSend"]), wheel(12, ["ncclSend", "ncclCommSplit"]), user
+
+
+def test_the_wheel_that_overwrote_a_file_is_the_one_named(
+    new_environment, uv_install, doctor, follow, run, nccl, monkeypatch
+):
+    old, new, user = nccl
+    python = new_environment(new, user)
+    uv_install(old, python=python)
+    load = python, "-c", f"import ctypes; ctypes.CDLL('{site(python)}/demo/core.so')"
+    assert "undefined symbol" in run(*load, check=False).stderr
+    report = doctor(python).json
+    (finding,) = report["findings"]
+    assert (finding["kind"], finding["package"]) == ("overwritten", "nvidia-nccl-cu11")
+    assert finding["symbols"] == ["ncclCommSplit"]
+    assert [each["distribution"] for each in report["libraries"] if "nccl" in each["library"]] == [
+        "nvidia-nccl-cu11"
+    ]
+    monkeypatch.setenv("UV_FIND_LINKS", str(new.parent))
+    follow(finding)
+    run(*load)
+    assert doctor(python).json["findings"] == []
+
+
+def test_a_file_changed_by_hand_is_reinstalled(new_environment, workshop, doctor, follow, nccl, monkeypatch):
+    _, new, user = nccl
+    python = new_environment(new, user)
+    file = site(python) / "nvidia/nccl/lib/libnccl.so.2"
+    file.unlink()  # it is a link into uv's cache
+    workshop.library(file.name, into=file.parent)
+    monkeypatch.setenv("UV_FIND_LINKS", str(new.parent))
+    follow(*doctor(python).json["findings"])
+    assert doctor(python).json["findings"] == []
+
+
+@pytest.mark.parametrize("entry", ["libnccl.so.2", "libwrapper.so"])
+def test_what_ld_preload_names_bare_or_brings_in_is_found(
+    new_environment, workshop, doctor, run, nccl, take_out, monkeypatch, entry
+):
+    python = new_environment(*nccl[1:])
+    old = [workshop.library("libnccl.so.2", defines=[name]) for name in ("ncclSend", "ncclRecv")]
+    workshop.library("libwrapper.so", links=[old[0]], into=old[0].parent)
+    monkeypatch.setenv("LD_LIBRARY_PATH", ":".join(str(each.parent) for each in old))
+    monkeypatch.setenv("LD_PRELOAD", entry)
+    load = python, "-c", f"import ctypes; ctypes.CDLL('{site(python)}/demo/core.so')"
+    assert "undefined symbol" in run(*load, check=False).stderr
+    answer = doctor(python)
+    assert (answer.code, answer.kinds()) == (1, ["shadowed"])
+    take_out(*answer.json["findings"])
+    run(*load)
+    assert doctor(python).json["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [("int cuInit(int flags) { return 34; }", "is a stub"), ("int other;", "is not NVIDIA's driver")],
+)
+def test_a_false_driver_is_named(
+    new_environment, workshop, run, runtime, take_out, monkeypatch, source, said
+):
+    command = sys.executable, "-m", "chol_wheels", "doctor", "--python", new_environment(runtime)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(workshop.library("libcuda.so.1", code=source).parent))
+    done = run(*command, "--json", check=False)
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert (done.returncode, said in finding["message"]) == (1, True)
+    take_out(finding)
+    run(*command)
+
+
+def test_libraries_newer_than_the_driver_are_named(new_environment, chol_wheels, runtime):
+    python = new_environment(runtime)
+    assert chol_wheels("doctor", "--python", python, "--driver=11.8", "--json").kinds() == ["driver"]
+    assert chol_wheels("doctor", "--python", python, "--driver=12.0").code == 0
+
+
+def test_an_undeclared_library_is_added_at_a_version_that_fits(
+    new_environment, workshop, doctor, follow, run
+):
+    rpath = "$ORIGIN/../nvidia/cusparse/lib:$ORIGIN/../nvidia/nvjitlink/lib"
+    core = workshop.library("core.so", links=["libcusparse.so.12"], rpath=rpath)
+    python = new_environment(
+        workshop.wheel({"demo/core.so": core}, requires=["nvidia-nvjitlink-cu12==12.4.99"])
+    )
+    follow(*doctor(python).json["findings"])
+    run(python, "-c", f"import ctypes; ctypes.CDLL('{site(python)}/demo/core.so')")
+    assert doctor(python).json["packages"]["nvidia-nvjitlink-cu12"] == "12.4.99"
+
+
+def test_a_module_that_its_package_does_not_preload_for_is_named(
+    new_environment, workshop, doctor, run, nccl
+):
+    preload = b"from cuda.pathfinder import load_nvidia_dynamic_lib\nload_nvidia_dynamic_lib('nccl')\n"
+    files = {"demo/__init__.py": b"", "demo/careful/__init__.py": preload}
+    for folder, name in (("demo/careful", "served"), ("demo", "forgotten")):
+        files[f"{folder}/{name}.abi3.so"] = workshop.extension(name, links=["libnccl.so.2"])
+    python = new_environment(nccl[1], workshop.wheel(files, requires=["nvidia-nccl-cu12", "cuda-pathfinder"]))
+    run(python, "-c", "import demo.careful.served")
+    assert "libnccl.so.2: cannot open" in run(python, "-c", "import demo.forgotten", check=False).stderr
+    (finding,) = doctor(python).json["findings"]
+    assert ("forgotten" in finding["message"], "more of its binaries" in finding["message"]) == (True, False)
+    run(python, "-c", "import demo.forgotten", LD_LIBRARY_PATH=finding["fix"].split()[1])

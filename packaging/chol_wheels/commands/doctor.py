@@ -1,6 +1,6 @@
 """Explain why NVIDIA's libraries will not load in an environment, and how to mend it.
 
-It loads none of them and needs no CuPy. Paste its output into a bug report. Exits 1 if there is an error.
+It loads only the driver and needs no CuPy. Paste its output into a bug report. Exits 1 if there is an error.
 """
 
 from __future__ import annotations
@@ -88,8 +88,10 @@ def execute(args: argparse.Namespace) -> int:
         findings=examination.findings(cards),
     )
     findings.show(report, _lines(report), as_json=args.json)
-    if not examination.wheels and not report.findings:
-        raise NothingRanError("there are no NVIDIA wheels to examine; choose the environment with --python")
+    if not (examination.wheels or report.findings or (cards and examination.kernels)):
+        raise NothingRanError(
+            "there are no NVIDIA wheels or kernels to examine; choose the environment with --python"
+        )
     return findings.exit_code(report.findings)
 
 

@@ -14,7 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chol.cuda import provenance
+from chol.errors import InputError
 from chol_wheels import elf, nvidia, tools
+from chol_wheels.gpu import code
 from chol_wheels.installation import Installation, Package
 from chol_wheels.linker import Link, Linker, Route
 
@@ -65,6 +67,20 @@ class Environment:
         self._system = system_libraries()
         self.linker = self.linker_under(self.library_path, self.preload)
         self.links = self._links()
+
+    @functools.cached_property
+    def kernels(self) -> dict[str, code.Code | InputError]:
+        """The GPU code of each package that has any, or why it cannot be read."""
+        found: dict[str, code.Code | InputError] = {}
+        for name, package in self.installation.packages.items():
+            try:
+                if (
+                    kernels := code.read(Path(path) for path in package.libraries if self.read(path))
+                ).modules:
+                    found[name] = kernels
+            except InputError as error:
+                found[name] = error
+        return found
 
     def linker_under(self, library_path: Sequence[str], preload: Sequence[str]) -> Linker:
         """The linker, given the entries of LD_LIBRARY_PATH and LD_PRELOAD."""

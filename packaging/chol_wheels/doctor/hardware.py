@@ -6,7 +6,6 @@ import functools
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from chol.cuda import pins
 from chol.errors import InputError
@@ -14,7 +13,6 @@ from chol_wheels import nvidia, tools
 from chol_wheels.doctor import collisions, shadows
 from chol_wheels.doctor.environment import Environment
 from chol_wheels.findings import Finding, Kind, Severity
-from chol_wheels.gpu import code
 from chol_wheels.gpu.code import Code, Pair, dotted
 from chol_wheels.installation import Package
 
@@ -41,14 +39,12 @@ def check(environment: Environment, cards: Sequence[Card]) -> Iterator[Finding]:
     yield from _false_driver(environment)
     for driver in dict.fromkeys(card.driver for card in cards if card.driver):
         yield from _old_driver(environment, driver)
-    for package in environment.installation.packages.values() if any(c.capability for c in cards) else ():
-        try:
-            kernels = code.read(Path(path) for path in package.libraries if environment.read(path))
-        except InputError as error:
-            yield Finding(Kind.NO_GPU_CODE, package.name, str(error), environment.reinstall([package]))
-            continue
-        for card in cards if kernels.modules else ():
-            yield from _unserved(package, kernels, card)
+    for name, kernels in environment.kernels.items() if cards else ():
+        package = environment.installation.packages[name]
+        if isinstance(kernels, InputError):
+            yield Finding(Kind.NO_GPU_CODE, name, str(kernels), environment.reinstall([package]))
+        else:
+            yield from (finding for card in cards for finding in _unserved(package, kernels, card))
 
 
 def _false_driver(environment: Environment) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from chol_wheels import advice, nvidia
+from chol_wheels.doctor import preloads
 from chol_wheels.doctor.environment import Environment
 from chol_wheels.findings import Finding, Kind, Severity
 from chol_wheels.installation import Package
@@ -75,17 +76,19 @@ def _unreached(environment: Environment, package: Package) -> Iterator[Finding]:
             message = f"{need}, which is not installed, and which it does not require."
             fix = advice.add(environment.installation, [part])
             yield Finding(Kind.UNRESOLVED, package.name, message, fix, Severity.WARNING)
-    yield from _not_preloaded(environment, package, [] if pathfinder else stranded)
+    if stranded:
+        yield from _not_preloaded(
+            environment, package, list(preloads.unmet(package, stranded, environment.read))
+        )
 
 
-def _not_preloaded(environment: Environment, package: Package, stranded: list[Link]) -> Iterator[Finding]:
-    links = stranded
+def _not_preloaded(environment: Environment, package: Package, links: list[Link]) -> Iterator[Finding]:
     if links:
         folders = dict.fromkeys(posixpath.dirname(environment.own_copy(link) or "") for link in links)
         first, others = links[0], {link.requester for link in links} - {links[0].requester}
         message = (
-            f"{first.requester} of {package} needs {first.name}, and no search path leads to "
-            f"{environment.own_copy(first)}. It loads only if something else has loaded that first."
+            f"{posixpath.relpath(first.requester, package.root)} of {package} needs {first.name}, "
+            f"and no search path leads to {environment.own_copy(first)}. Nothing was seen to preload it."
         )
         message += f" So it is with {len(others)} more of its binaries." if others else ""
         fix = f"Put {':'.join(folders)} on LD_LIBRARY_PATH, until its wheel is repaired."
