@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import zipfile
 
 import pytest
 
@@ -41,8 +40,11 @@ def test_the_conformance_session_judges_the_projects_function_as_it_is_installed
         nox("-R", "-s", "conformance", "--", "-k", "/n3/")
 
 
-def test_the_repair_session_leaves_a_wheel_that_requires_cusolver(nox, workshop):
-    wheel = workshop.wheel({"demo/libdemo.so": workshop.library("libdemo.so", links=["libcusolver.so.12"])})
-    (repaired,) = (nox("-s", "repair", "--", wheel) / "wheelhouse").glob("*.whl")
-    with zipfile.ZipFile(repaired) as archive:
-        assert b"cusolver" in archive.read("demo-1.0.dist-info/METADATA")
+def test_the_wheel_session_leaves_a_wheel_that_loads_for_each_cuda(nox, new_environment, run):
+    wheels = sorted((nox("-s", "wheel") / "wheelhouse").glob("*.whl"))
+    assert [wheel.name.partition("-")[0] for wheel in wheels] == ["example_cu12", "example_cu13"]
+    for wheel, cusolver in zip(wheels, ("11", "12"), strict=True):
+        python = new_environment(wheel)
+        (library,) = python.parents[1].glob("lib/*/site-packages/example/*.so")
+        probe = f"import ctypes; print(ctypes.CDLL('{library}').cusolver_major())"
+        assert run(python, "-c", probe).stdout.strip() == cusolver

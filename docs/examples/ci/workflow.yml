@@ -18,8 +18,7 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
-      - run: pipx run build --wheel
-      - run: pipx run nox -s repair -- dist/*.whl
+      - run: pipx run nox -s wheel
       - uses: actions/upload-artifact@v4
         with:
           name: wheels
