@@ -67,6 +67,7 @@ class Pins:
     driver: int
     driver_libraries: tuple[str, ...]
     components: Mapping[str, Component]
+    solver_bounds: tuple[str, ...] = ()
 
     @property
     def cupy_distribution(self) -> str:
@@ -103,7 +104,7 @@ class Pins:
 
     def solver_requirements(self) -> list[str]:
         """All that the GPU path needs beside a driver."""
-        return [self.cupy, *self.requirements(SOLVER_COMPONENTS)]
+        return [self.cupy, *(self.solver_bounds or self.requirements(SOLVER_COMPONENTS))]
 
 
 def _read(name: str) -> dict[str, Any]:

@@ -183,7 +183,10 @@ def _within(folder: Path, wanted: Wanted) -> Iterator[Path]:
 
 def pip_command(requirements: Iterable[str]) -> str:
     """The command that installs `requirements`, quoted for any shell."""
-    return "python -m pip install " + " ".join(f'"{requirement}"' for requirement in requirements)
+    command = "python -m pip install " + " ".join(f'"{requirement}"' for requirement in requirements)
+    if pins.TOOLKIT in command and sys.platform == "linux":  # PyTorch's wheels for Windows require none
+        command += f"  # PyTorch pins {pins.TOOLKIT} too; `chol-wheels pins --beside torch` says what fits"
+    return command
 
 
 def install_command(major: int) -> str:

@@ -122,11 +122,11 @@ class _Neighbours:
         self.alone = alone
 
     def examine(self, requirements: Sequence[str]) -> Coexistence:
-        # The pin goes first, as it does when a user adds a package to a project that has it.
+        # uv favours what comes first, so this order is the worst case.
         together = self.index.resolve([*requirements, *self.beside])
         downgrades = self._downgrades(together or {})
         held = [each for each in downgrades if each.package in self.names]
-        found = list(self._clashes(together)) if together else []
+        found = list(self._clashes(together)) if together and not held else []
         alternative: list[str] = []
         if together is None or held or any(each.kind is Kind.MISSING_SYMBOL for each in found):
             alternative = self._alternative(requirements)
@@ -137,7 +137,7 @@ class _Neighbours:
                 message = f"nothing meets both {pin} and {self.label}."
                 found.insert(0, Finding(Kind.UNSATISFIABLE, self.package, message, fix))
             elif held:
-                message = f"{pin} makes uv take {', '.join(map(str, held))}, with no warning."
+                message = f"{pin} can make uv take {', '.join(map(str, held))}, with no warning."
                 found.insert(0, Finding(Kind.DOWNGRADE, self.package, message, fix, Severity.WARNING))
         shown = together and {n: together[n] for n in (*self.names, *self._ours(together)) if n in together}
         return Coexistence(
@@ -157,13 +157,20 @@ class _Neighbours:
 
     def _alternative(self, requirements: Sequence[str]) -> list[str]:
         """Bounds around the versions that the neighbours take alone, if uv confirms that they suit them."""
-        pin = bounds.component_pin(self.demand, self.alone)
-        if not pin or pin == list(requirements):
-            return []
-        together = self.index.resolve([*pin, *self.beside])
-        if together is None or any(each.package in self.names for each in self._downgrades(together)):
-            return []
-        return [] if findings.exit_code(self._clashes(together)) else pin
+        pin = bounds.component_pin(self.demand, self.alone) or []
+        # uv may settle on the newest of a wheel first, and then look for a neighbour that allows it.
+        # Stopping at the neighbour's version prevents that, but will not suit its next release.
+        capped = [
+            f"{each.partition(',')[0]},<={self.alone[name]}"
+            if (name := Requirement(each).name) in self.alone
+            else each
+            for each in pin
+        ]
+        for option in (each for each in (pin, capped) if each and each != list(requirements)):
+            together = self.index.resolve([*option, *self.beside])
+            if together and not any(each.package in self.names for each in self._downgrades(together)):
+                return [] if findings.exit_code(self._clashes(together)) else option
+        return []
 
     def _fix(self, alternative: Sequence[str], requirements: Sequence[str]) -> str:
         if alternative:
@@ -176,7 +183,7 @@ class _Neighbours:
         if theirs and self.demand.entry.major not in theirs:
             return f"Build for CUDA {max(theirs)}, which {self.label} uses."
         taken = ", ".join(f"{name} {self.alone[name]}" for name in self._ours(self.alone))
-        return f"No pin loads with what {self.label} takes. Build against that: {taken}."
+        return f"No bounds were found that suit {self.label}. Build against what it takes: {taken}."
 
     def _clashes(self, together: Versions) -> Iterator[Finding]:
         """Why the resolved libraries may not load. A gap's fix is left for the caller to fill in."""

@@ -53,7 +53,7 @@ class Proposal:
     def __str__(self) -> str:
         instead = f" in place of {' and '.join(self.remove)}" if self.remove else " as well"
         text = f"Require {' and '.join(self.add)}{instead}; with that, every admitted install loads."
-        text += f" So it does with {' and '.join(self.alternative)}." if self.alternative else ""
+        text += f" So it does with {' and '.join(self.alternative)} instead." if self.alternative else ""
         held = any(each.startswith(pins.TOOLKIT) for each in (*self.add, *self.alternative))
         return f"{text} {pins.CAUTION}" if held else text
 
@@ -129,19 +129,17 @@ def propose(demand: Demand, installs: Installs) -> Proposal | None:
     at_fault = {gap.provider.distribution for gap in found}
     held = pins.TOOLKIT in installs.distributions
     governed = any(each.specifier is None and each.distribution in at_fault for each in demand.components)
-    # Where NVIDIA's libraries break one another, floors shut out all but the newest releases, and the toolkit
-    # keeps them all. An older major's toolkit, though, cannot be installed beside today's PyTorch.
+    # Where NVIDIA's libraries break one another, floors shut out old releases that the toolkit would keep.
+    # But it holds back PyTorch, so it comes first only for a wheel that has it already.
     mutual = any(gap.use.source for gap in found)
-    toolkit_first = governed and (held or (mutual and demand.entry.major == max(pins.table())))
     toolkit = bounds.toolkit_pin(demand) if governed and (held or mutual) else None
     for names in ((), at_fault, {*at_fault, pins.TOOLKIT}, {*loaded, pins.TOOLKIT}):
         removed = [each for each in installs.requirements if canonicalize_name(each.name) in names]
         loosened = installs.changed(map(_unbounded, removed), map(str, removed))
         by_toolkit = toolkit and _needed(demand, loosened, toolkit, at_fault)
         by_wheel = None if held and governed and by_toolkit else bounds.tightened(loosened, demand.uses)
-        options = [by_toolkit, by_wheel] if toolkit_first else [by_wheel, by_toolkit]
         # Each is checked as the original was, and with nothing in place of what it removes.
-        options = [_with_removed(each, removed) for each in options if each is not None]
+        options = [_with_removed(each, removed) for each in (by_wheel, by_toolkit) if each is not None]
         checked = [o for o in options if o and demand.holds(installs.changed(o, map(str, removed)))]
         if checked:
             return Proposal(tuple(checked[0]), tuple(map(str, removed)), tuple(*checked[1:]))

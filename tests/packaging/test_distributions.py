@@ -152,7 +152,8 @@ def test_a_binary_wheel_passes_the_audit_at_both_ends_of_its_range(chol_wheels, 
     answer = chol_wheels("audit", wheel(dist, "chol"), wheel(dist, f"chol_cu{major}"), "--range", "--json")
     assert (answer.code, answer.json["findings"]) == (0, [])
     checked = {version for edge in answer.json["edges"] for version in edge["versions"].values()}
-    assert set(releases.components(OLDEST[major]).values()) < checked
+    oldest, newest = (releases.components(release) for release in (OLDEST[major], str(major)))
+    assert {oldest["cusolver"], newest["cusolver"]} < checked
 
 
 @pytest.mark.parametrize("major", OLDEST)
@@ -187,7 +188,10 @@ def test_a_binary_wheel_maps_its_own_libraries_past_another_release(
     assert info["link"] == str(link)
     lookup = "import chol.cuda; print(chol.cuda.load().cusolver.cusolverDnXpotrf is not None)"
     assert output("-c", lookup) == "True\n"
-    assert chol_wheels("doctor", "--python", python, "--json").json["findings"] == []
+    # Some releases of CuPy have a module that they preload nothing for, which doctor rightly warns of.
+    answer = chol_wheels("doctor", "--python", python, "--json")
+    assert answer.code == 0
+    assert {each["package"] for each in answer.json["findings"]} <= {pins.for_major(major).cupy_distribution}
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """The pins table, and everything that must agree with it."""
 
 import shlex
+import sys
 import tomllib
 
 import pytest
@@ -8,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from chol.cuda import pins, toolkit_release
-from chol.cuda.search import Search
+from chol.cuda.search import Search, install_command
 from chol.errors import InputError
 from chol_wheels import releases
 from chol_wheels.index import Index
@@ -125,3 +126,23 @@ def test_the_windows_search_finds_every_dll_in_the_real_wheels(uv_install, tmp_p
             dll for each in components for dll in each.dlls
         ]
         assert set(search.dll_folders(selection)) == {dll.parent for dll in tmp_path.rglob("*.dll")}
+
+
+def test_the_toolkit_pin_is_never_printed_without_its_warning(chol_wheels):
+    assert pins.CAUTION in chol_wheels("pins", "--cuda=12").out
+    assert pins.CAUTION in chol_wheels("pins", "--cuda=12", "--only=requirements").err
+    assert "--beside torch" in install_command(12)
+    bounded = chol_wheels("pins", "--cuda=12", "--bounds", "--only=requirements")
+    assert pins.TOOLKIT not in bounded.out + bounded.err
+
+
+def test_a_library_linked_with_the_printed_flags_loads(chol_wheels, workshop, run, tmp_path):
+    blocks = chol_wheels("pins", "--cuda=12", "--binary=demo/deep/core.so").out.split("\n\n")
+    flags = [flag for block in blocks[4:6] for flag in shlex.split(block.splitlines()[1])]
+    for component in pins.for_major(12).closure(["cusolver"]):
+        flags.append(f"-L{tmp_path / component.folder}")
+        for soname in component.sonames:
+            workshop.library(soname, into=tmp_path / component.folder)
+    core = workshop.library("core.so", flags=flags, into=tmp_path / "demo/deep")
+    probe = f"import ctypes; ctypes.CDLL('{core}'); print(open('/proc/self/maps').read())"
+    assert f"{tmp_path}/nvidia/cusolver/lib/libcusolver.so.11" in run(sys.executable, "-c", probe).stdout

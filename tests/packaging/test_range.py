@@ -3,6 +3,7 @@
 import pytest
 from packaging.requirements import Requirement
 
+from chol.cuda import pins
 from chol_wheels.index import Index
 from chol_wheels.symbols import table
 
@@ -67,7 +68,7 @@ def errors(answer):
         (
             {"libcusolver.so.12": []},
             ["nvidia-cublas==13.*", "nvidia-cusolver==12.*"],
-            ["cuda-toolkit[cublas,cusolver,cusparse,nvjitlink]==13.*"],
+            ["nvidia-cublas>=13.1.0.3"],
             [],
         ),
         (
@@ -162,3 +163,12 @@ def test_the_projects_index_settings_still_apply(workshop, monkeypatch, tmp_path
     (tmp_path / "below").mkdir()
     monkeypatch.chdir(tmp_path / "below")
     assert Index("x86_64", tmp_path, print).resolve(["private"]) == {"private": "1.0"}
+
+
+def test_a_floor_that_is_too_low_is_found_with_no_index(chol_wheels, workshop, monkeypatch):
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    stub = workshop.library("libcusolver.so.11", defines=["cusolverDnXgeev"])
+    core = workshop.library("core.so", links=[stub], calls=["cusolverDnXgeev"], rpath=RPATH)
+    wheel = workshop.wheel({"demo/core.so": core}, requires=pins.for_major(12).requirements(["cusolver"]))
+    (finding,) = errors(chol_wheels("audit", wheel, "--json"))
+    assert (finding["symbols"], ">=12.6.2,<13" in finding["fix"]) == (["cusolverDnXgeev"], True)

@@ -1,6 +1,7 @@
 """`repair`, with the real auditwheel and patchelf."""
 
 import platform
+import re
 import sys
 import zipfile
 from pathlib import Path
@@ -8,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from chol_wheels import archive
+from chol_wheels.symbols import gaps
 
 CUSOLVER = "libcusolver.so.11"
 PIN = "cuda-toolkit[cublas,cudart,cusolver,cusparse,nvjitlink]>=12.4,<13"
+SOLVER = "cuda-toolkit[cublas,cusolver,cusparse,nvjitlink]"
 
 
 @pytest.fixture(scope="module")
@@ -138,3 +141,85 @@ def test_the_input_is_never_replaced(chol_wheels, repair, built):
     answer = chol_wheels("repair", wheel, "--cuda=12", "-w", wheel.parent)
     assert answer.code == 2
     assert "would replace" in answer.err
+
+
+def calling(workshop, soname, symbol, **options):
+    stub = workshop.library(soname, defines=[symbol])
+    return workshop.wheel(
+        {"demo/core.so": workshop.library("core.so", links=[stub], calls=[symbol])}, **options
+    )
+
+
+def requirements(wheel):
+    return re.findall(r"Requires-Dist: (.*)", wheel.metadata.read_text().split("\n\n")[0])
+
+
+@pytest.mark.parametrize(
+    ("soname", "symbol", "requires", "added"),
+    [
+        (CUSOLVER, "cusolverDnXgeev", [], [f"{SOLVER}>=12.6.2,<13"]),
+        (CUSOLVER, "cusolverDnXgeev", [f"{SOLVER}>=12.4,<13"], [f"{SOLVER}>=12.6.2,<13"]),
+        (CUSOLVER, "cusolverDnXgeev", [f"{SOLVER}==12.8.*"], []),
+        ("libnccl.so.2", "ncclCommSplit", ["nvidia-nccl-cu12"], ["nvidia-nccl-cu12>=2.18.1,<3"]),
+        ("libcublas.so.12", "cublasCreate_v2", ["nvidia-cublas-cu12==12.5.3.2"], []),
+    ],
+)
+def test_floors_are_those_that_the_symbols_need(repair, workshop, soname, symbol, requires, added):
+    assert requirements(repair(calling(workshop, soname, symbol, requires=requires))) == [*requires, *added]
+
+
+def test_bounds_leave_the_toolkit_free_and_need_no_more(repair, workshop):
+    wheel = repair(calling(workshop, CUSOLVER, "cusolverDnXgeev"), "--bounds")
+    assert "nvidia-cusolver-cu12>=11.7.1.2,<12" in requirements(wheel)
+    assert "cuda-toolkit" not in wheel.metadata.read_text()
+    assert repair(wheel.path, into="again").path.read_bytes() == wheel.path.read_bytes()
+
+
+def test_a_pin_that_shuts_out_the_wheels_own_is_refused_with_a_way_out(
+    chol_wheels, repair, workshop, tmp_path
+):
+    built = calling(workshop, CUSOLVER, "cusolverDnCreate", requires=["nvidia-cublas-cu12==12.5.3.2"])
+    answer = chol_wheels("repair", built, "--cuda=12", "-w", tmp_path)
+    assert (answer.code, "pass --bounds" in answer.err) == (2, True)
+    assert gaps.check(repair(built, "--bounds").requirements) == []
+
+
+@pytest.mark.parametrize(
+    ("symbol", "options", "fix"),
+    [
+        ("cusolverDnXgeev", ["--keep-requirements"], f"Require {SOLVER}>=12.6.2,<13."),
+        ("cusolverDnOfTheFuture", [], "Require the release that it was built against."),
+    ],
+)
+def test_a_floor_that_stays_too_low_is_told(chol_wheels, workshop, tmp_path, symbol, options, fix):
+    built = calling(workshop, CUSOLVER, symbol, requires=[f"{SOLVER}>=12.4,<13"])
+    (finding,) = chol_wheels("repair", built, "--cuda=12", "-w", tmp_path, "--json", *options).json[
+        "findings"
+    ]
+    assert finding["symbols"] == [symbol]
+    assert finding["fix"].startswith(fix)
+
+
+@pytest.mark.parametrize(
+    ("requires", "markers"),
+    [
+        (['nvidia-cusolver-cu12; extra == "gpu"'], ['; extra == "gpu"']),
+        (
+            ["nvidia-cusolver-cu12; extra == 'a' or extra == 'b'", 'nvidia-cusolver; extra == "cu13"'],
+            ['; extra == "a"', '; extra == "b"'],
+        ),
+        (['nvidia-cuda-nvrtc-cu12; extra == "test"'], [""]),
+    ],
+)
+def test_what_is_behind_an_extra_stays_behind_it(repair, workshop, requires, markers):
+    wheel = repair(calling(workshop, CUSOLVER, "cusolverDnCreate", requires=requires))
+    assert requirements(wheel) == [*requires, *(f"{SOLVER}>=12.4,<13{marker}" for marker in markers)]
+
+
+def test_a_retired_name_is_replaced(chol_wheels, workshop, tmp_path):
+    requires = ["nvidia-cusparse-cu13>=0.0.1", 'NVIDIA_cuda_cupti_cu13;\n extra == "x"', "nvidia-nccl-cu13"]
+    built = calling(workshop, "libcusparse.so.12", "cusparseCreate", requires=requires)
+    answer = chol_wheels("repair", built, "--cuda=13", "-w", tmp_path, "--json")
+    written = requirements(archive.unpack(Path(answer.json["wheel"]), tmp_path / "unpacked"))
+    assert written[:3] == ["nvidia-cusparse", 'nvidia-cuda-cupti; extra == "x"', "nvidia-nccl-cu13"]
+    assert chol_wheels("audit", answer.json["wheel"]).code == 0

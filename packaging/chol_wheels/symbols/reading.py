@@ -10,24 +10,17 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from chol.cuda import pins
-from chol.cuda.process import short_name
-from chol_wheels import elf, nvidia
+from chol_wheels import elf, linker, nvidia
 from chol_wheels.symbols.table import Library, Release
 
 
 def imports(binary: elf.Binary) -> dict[str, frozenset[str]]:
-    """The symbols that a binary takes from each of the table's libraries that it links.
-
-    Most of them version every symbol with their SONAME. NCCL does not, so a symbol with no version is put
-    down to the linked library whose name is the longest prefix of it.
-    """
-    taken: dict[str, set[str]] = {name: set() for name in binary.needed if nvidia.component_name(name)}
-    prefixes = sorted(((short_name(name).lower(), name) for name in binary.needed), reverse=True)
-    for symbol, library in binary.symbols.undefined.items() if taken else ():
-        by_prefix = (name for prefix, name in prefixes if symbol.lower().startswith(prefix))
-        if (source := library or next(by_prefix, None)) in taken:
-            taken[source].add(symbol)
-    return {name: frozenset(symbols) for name, symbols in taken.items()}
+    """The symbols that a binary takes from each of the table's libraries that it links."""
+    return {
+        name: frozenset(linker.taken_from(name, binary))
+        for name in binary.needed
+        if nvidia.component_name(name)
+    }
 
 
 def release(
