@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import pprint
 import tomllib
 from pathlib import Path
@@ -16,7 +17,7 @@ from chol_conformance.targets.target import Device, Target
 
 _LAUNCH = """\
 def launch({names}):
-    return {function}({arguments})
+    return {call}
 
 
 def fetch(returned):
@@ -33,8 +34,7 @@ def call_source(target: Target, case: Case, needs: tuple[object, ...] = ()) -> s
 
     `needs` are further functions of the suite to copy in.
     """
-    with Path(__file__).with_name("arrays.toml").open("rb") as file:
-        pieces = tomllib.load(file)
+    pieces = _pieces()
     definition, excerpt = DEFINITIONS[case.operation], Excerpt(without=("library_path",))
     names = list("ab"[: len(definition.operands)])
     options = definition.options(case)
@@ -63,19 +63,29 @@ def call_source(target: Target, case: Case, needs: tuple[object, ...] = ()) -> s
     if case.scenario not in (Scenario.PLAIN, Scenario.IN_PLACE):
         streams = target.arrays if target.device is not Device.CPU or target.arrays == "mlx" else "none"
         own_pieces.append(pieces["streams"].get(streams, pieces["streams"]["none"]))
+    call = f"{function}({', '.join(arguments)})"
+    if case.scenario is Scenario.IN_PLACE:
+        call = f"a, unpacked({call}, 1)[1]"
+    imports = (excerpt.imports | {"import numpy as np"}) - set("\n".join(own_pieces).splitlines())
     parts = [
-        "\n".join(sorted(excerpt.imports | {"import numpy as np"})),
+        "\n".join(sorted(imports)),
         *(Template(piece).substitute(_values(target)).strip() for piece in own_pieces),
         *excerpt.definitions,
         connection,
-        _LAUNCH.format(
-            names=", ".join(names),
-            function=function,
-            arguments=", ".join(arguments),
-            count=len(definition.results),
-        ),
+        _LAUNCH.format(names=", ".join(names), call=call, count=len(definition.results)),
     ]
     return "from __future__ import annotations\n\n" + "\n\n\n".join(filter(None, parts))
+
+
+def buffer_source(target: Target) -> str:
+    """An expression for the whole buffer of `array`, which is `native(x)`."""
+    return _pieces()["buffers"].get(target.arrays, "x.base")
+
+
+@functools.cache
+def _pieces() -> dict[str, dict[str, str]]:
+    with Path(__file__).with_name("arrays.toml").open("rb") as file:
+        return tomllib.load(file)
 
 
 def _values(target: Target) -> dict[str, object]:

@@ -68,14 +68,12 @@ def _bindings(statement: ast.stmt) -> Iterator[tuple[str, ast.stmt]]:
 
 
 def _names_used(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[str]:
-    """The global names that the code needs to run. Annotations are never evaluated."""
+    """The global names that the code needs."""
     if isinstance(node, ast.Name) and node.id not in local:
         yield node.id
     if isinstance(node, ast.FunctionDef):
         inner = list(ast.walk(node))
         local |= {each.arg for each in inner if isinstance(each, ast.arg)}
         local |= {each.id for each in inner if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
-    annotations = getattr(node, "annotation", None), getattr(node, "returns", None)
     for child in ast.iter_child_nodes(node):
-        if child not in annotations:
-            yield from _names_used(child, local)
+        yield from _names_used(child, local)

@@ -24,7 +24,7 @@ from chol_conformance.model.contract import Contract
 from chol_conformance.model.outcome import Array, Operand, Variant
 from chol_conformance.operations import DEFINITIONS
 from chol_conformance.operations.definition import Assertions
-from chol_conformance.replay.call import call_source
+from chol_conformance.replay.call import buffer_source, call_source
 from chol_conformance.replay.shrinking import symptom
 from chol_conformance.replay.witness import DIFFERENCES, witness
 from chol_conformance.run import Attempt
@@ -36,6 +36,7 @@ _EMBEDDED = 2**22  # the most that are written at all
 # What lies around the input plays no part in these, so a plain array will do for plain C order.
 _BLIND_TO_GUARDS = (Check.SHAPE, Check.DTYPE, Check.MISSED_FAILURE, Check.WRONG_PIVOT, Check.ACCURACY)
 _ROUNDS = 200  # for a fault that comes and goes
+_RACES = (Scenario.THREADS, Scenario.STREAM)
 _START_SECONDS = 180
 
 
@@ -82,9 +83,7 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
     circumstance = "between" if further else ""
     if case.scenario not in (Scenario.PLAIN, Scenario.IN_PLACE):
         circumstance = case.scenario.value
-    by_chance = (
-        call.variant is Variant.REPEAT or check == Check.REPEATABILITY or case.scenario is Scenario.THREADS
-    )
+    by_chance = call.variant is Variant.REPEAT or check == Check.REPEATABILITY or case.scenario in _RACES
     allowed = definition.may_raise(trial, contract)
     plain = trial.calls[0]
 
@@ -106,7 +105,8 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
         placed=(case.layout, target.arrays, circumstance) != ("c", "numpy", "")
         or bool(target.binding)
         or check not in _BLIND_TO_GUARDS,
-        guarded=bool(target.binding) and check == Check.OUT_OF_BOUNDS,
+        guarded=bool(target.binding),
+        buffer=buffer_source(target),
         # A mishap does not say which call met it, so the script makes them all.
         others=[] if reply else [given(other.operands)[0] for other in trial.calls[2:]],
         plain=check in DIFFERENCES,
