@@ -26,6 +26,8 @@ _TWO_SCALES = 2.0**27
 @FACTORS.add("sparse-sides")
 @FACTORS.add("mixed-sides")
 @FACTORS.add("real-sides")
+@FACTORS.add("imaginary-sides")
+@FACTORS.add("diagonal-sides")
 @FACTORS.add("nan-side", Truth.FAILS, first_pivot=1)
 def dense_factor(order: Order) -> Array:
     return matrices.dense_factor(order.draws, order.count, order.n)
@@ -35,6 +37,13 @@ def dense_factor(order: Order) -> Array:
 def _graded_factor(order: Order) -> Array:
     """Columns that shrink until L L^H has a condition number near sqrt(1 / eps)."""
     factor: Array = dense_factor(order) * matrices.geometric(order.n, math.sqrt(math.sqrt(1 / order.eps)))
+    return factor
+
+
+@FACTORS.add("steep-factor")
+def _steep_factor(order: Order) -> Array:
+    """Columns that shrink until L L^H has a condition number near 0.01 / eps."""
+    factor: Array = dense_factor(order) * matrices.geometric(order.n, math.sqrt(0.01 / order.eps))
     return factor
 
 
@@ -114,7 +123,8 @@ def _with_heavy_diagonal(a: Array, order: Order) -> Array:
 
 
 FACTORS.update(patterned(_with_heavy_diagonal), **after_twins(dense_factor))
-OF_SIDES = ("sparse-sides", "mixed-sides", "real-sides", "nan-side")  # what marks these is in `b`
+# What marks these families is in `b`.
+OF_SIDES = ("sparse-sides", "mixed-sides", "real-sides", "imaginary-sides", "diagonal-sides", "nan-side")
 
 
 def row_scales(case: Case) -> Array:
@@ -156,6 +166,10 @@ def right_hand_sides(
         )
     elif case.family == "real-sides":
         b[...] = b.real
+    elif case.family == "imaginary-sides" and draws.is_complex:
+        b.real[...] = 0
+    elif case.family == "diagonal-sides":  # as when an inverse is wanted; if square, it is Hermitian
+        b[...] = np.eye(*b.shape[1:]) * (1 + np.arange(b.shape[2]))
     elif case.family == "nan-side":
         b[pivots > 0, pivots[pivots > 0] - 1, -1] = math.nan
     return b

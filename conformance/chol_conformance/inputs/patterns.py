@@ -50,6 +50,7 @@ PATTERNS: dict[str, Callable[[Order], Array]] = {
     "stray-diagonal": lambda order: (_offsets(order) == 0) | _stray(order),
     "stray-band": lambda order: (abs(_offsets(order)) <= 1) | _stray(order),
     "stray-blocks": lambda order: _blocks(order) | _stray(order),
+    "only-diagonal": lambda order: _offsets(order) == 0,
     "band": lambda order: abs(_offsets(order)) <= 1,
     "blocks": _blocks,
     "arrow": _arrow,

@@ -26,12 +26,16 @@ from chol_conformance.operations.definition import Form
 
 
 def svd_measures(a: Array, u: Array, s: Array, vh: Array, *, shift: Any = 0.0) -> Iterator[Measure]:
-    """`shift` is how far the target says that it has moved the singular values, relative to the largest."""
+    """`shift` is how far the target says that it has moved the singular values.
+
+    Xgesvdp documents such a perturbation as small, so it is allowed for up to sqrt(u) |A|.
+    """
     size, unit = max(a.shape[1:]), roundoff(a)
     yield miscount("order", "singular values above the one before", descents(-s))
-    yield miscount("order", "negative singular values", s < 0)
-    a, s, floor = normalized(a, s)
-    error = norm((u * s) @ vh - a) / (size * (unit + np.asarray(shift)) * np.maximum(norm(a), floor))
+    yield miscount("order", "negative singular values", s <= -np.finfo(s.dtype).smallest_normal)
+    a, s, shift, floor = normalized(a, s, np.broadcast_to(shift, len(a)))
+    allowed = np.sqrt(size) * np.fmin(shift, np.sqrt(unit) * norm(a))  # |U V^H|_1 is at most that root
+    error = np.maximum(norm((u * s) @ vh - a) - allowed, 0) / (size * unit * np.maximum(norm(a), floor))
     yield Measure("|U S V^H - A|_1 / (max(m, n) u |A|_1)", error, LAPACK_SPECTRAL_BOUND)
     yield orthogonality("U", u, LAPACK_SPECTRAL_BOUND)
     yield orthogonality("V", adjoint(vh), LAPACK_SPECTRAL_BOUND)

@@ -49,11 +49,20 @@ def _ill_conditioned(order: Order) -> Array:
     return factor
 
 
-_FAMILIES = Families(factors.FACTORS, **{"ill-conditioned": Family(_ill_conditioned)})
+def _scaled(eighths: int) -> Family:
+    """So far along the range of exponents that the square of an entry leaves it."""
+    return Family(lambda order: factors.dense_factor(order) * math.ldexp(1, order.maxexp * eighths // 8))
+
+
+_FAMILIES = Families(factors.FACTORS)
+_FAMILIES["ill-conditioned"] = Family(_ill_conditioned)
+_FAMILIES["near-underflow"], _FAMILIES["near-overflow"] = _scaled(-5), _scaled(5)
+_FAMILIES["strictly-triangular"] = Family(lambda order: np.tril(factors.dense_factor(order), -1))
 del _FAMILIES["failed-factor"]
 _FAMILIES.update(
     {name: replace(f, make=_with_phases(f.make)) for name, f in _FAMILIES.items() if "identity" not in name}
 )
+_UNIT = ("dense-factor", "strictly-triangular")
 _SIDES = ((), ("right",), ("adjoint",), ("right", "adjoint"))
 _WAYS = (*_SIDES, *((*flags, "unit") for flags in _SIDES))
 
@@ -84,8 +93,10 @@ class TriangularSolve(Measured):
     measures = staticmethod(triangular_measures)
 
     def why_invalid(self, case: Case) -> str | None:
-        if "unit" in case.flags and case.family != "dense-factor":
-            return "only the family dense-factor comes with +unit"
+        if "unit" in case.flags and case.family not in _UNIT:
+            return f"only the families {' and '.join(_UNIT)} come with +unit"
+        if "unit" not in case.flags and case.family == _UNIT[1]:
+            return f"the family {case.family} needs +unit"
         return None
 
     def options(self, case: Case) -> dict[str, bool]:
@@ -97,7 +108,7 @@ class TriangularSolve(Measured):
 
     def sides(self, case: Case, members: Array, pivots: Array, draws: Draws) -> tuple[Array, ...]:
         def apply(factor: Array, x: Array) -> Array:
-            t = self.oriented(case, factor)
+            t = self.oriented(case, factor + np.eye(case.n) * (case.family == _UNIT[1]))
             t = adjoint(t) if "adjoint" in case.flags else t
             return rough_product(t.swapaxes(1, 2) if "right" in case.flags else t, x)
 
@@ -121,7 +132,8 @@ class TriangularSolve(Measured):
             return
         block = Blocks(self.families, family=("dense-factor",), operation=(self.name,), flags=_WAYS,
                        columns=(1, 2, 3, 17), triangle=tuple(Triangle))
-        good = [name for name, f in self.families.items() if f.truth is Truth.FACTORS and not f.once][1:]
+        good = [name for name, f in self.families.items() if f.truth is Truth.FACTORS and not f.once]
+        good = [name for name in good if name not in _UNIT]
         bad = [name for name, f in self.families.items() if f.truth is Truth.FAILS]
         yield from block("flags dtype triangle", "n flags", "n batch", "flags columns", "flags batch",
                          n=(1, 2, 3, 8, 17, 32, 33, 64, 65), batch=((), (3,)))
@@ -138,6 +150,10 @@ class TriangularSolve(Measured):
                          dtype=("float32",), flags=_SIDES[:1])
         yield from block("family flags", "family dtype", "family n", "family batch", family=good,
                          flags=_SIDES, n=(3, 8, 64), columns=(3,), batch=((), (3,)))
+        yield from block("family flags", family=good, flags=_SIDES[1:], n=(8,), columns=(3,), batch=((),),
+                         dtype=("complex64",))
+        yield from block("flags", family=_UNIT[1:], flags=_WAYS[len(_SIDES):], n=(3, 8), batch=FEW)
+        yield from block("layout", layout=STRIDED, n=(8,), columns=(1,), batch=((),), flags=_SIDES[:1])
         yield from block("family defect", "family flags", "family batch", family=bad, flags=_SIDES,
                          defect=[(1, 1), (3, 2), (8, 8), (64, 33)], batch=((), (3,)))
         yield from block("scenario batch", "scenario n", scenario=ORDERING, n=(8, 64), batch=((), (3,)))

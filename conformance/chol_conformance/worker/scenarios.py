@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from chol_conformance.model.case import Case, Scenario
-from chol_conformance.model.outcome import Call, Mishap, Outcome, Reply, Variant
+from chol_conformance.model.outcome import Call, Mishap, Operand, Outcome, Reply, Variant
 from chol_conformance.targets.adapter import Adapter
 from chol_conformance.targets.arrays.interface import Arrays, StreamedArrays, UnsupportedError
 from chol_conformance.targets.target import Device, Target
@@ -33,6 +33,8 @@ def perform(adapter: Adapter, case: Case, calls: Sequence[Call]) -> Outcome:
             replies += _in_threads(adapter, case, accepted[0])
         elif calls[0].probes_state and _can_refill(adapter.target):
             replies.append(_between_decoys(adapter, case, accepted[0]))
+        elif calls[0].before and case.layout == "c" and _can_refill(adapter.target):
+            replies.append(_in_the_same_memory(adapter, case, accepted[0], calls[0].before[-1]))
     except UnsupportedError as refusal:
         return Outcome(mishap=Mishap.UNSUPPORTED, detail=str(refusal))
     return Outcome(tuple(replies))
@@ -73,6 +75,13 @@ def _between_decoys(adapter: Adapter, case: Case, call: Call) -> Reply:
     return stage.collect(Variant.REPEAT, answer)()
 
 
+def _in_the_same_memory(adapter: Adapter, case: Case, call: Call, earlier: tuple[Operand, ...]) -> Reply:
+    """State that is keyed on the address as well shows only where the input replaces its look-alike."""
+    stage, deliver = _warmed_up(adapter, case, call, adapter.accept(case, earlier))
+    deliver()
+    return stage.collect(Variant.REPEAT, stage.attempt())()
+
+
 def _behind_late_input(adapter: Adapter, case: Case, call: Call) -> Reply:
     """Work that strays from the caller's stream runs before the input arrives, and meets the decoy."""
     arrays = _streamed(adapter)
@@ -100,9 +109,11 @@ def _replayed(adapter: Adapter, case: Case, call: Call) -> Reply:
         return stage.collect(call.variant, answer)()
 
 
-def _warmed_up(adapter: Adapter, case: Case, call: Call) -> tuple[Stage, Callable[[], None]]:
+def _warmed_up(
+    adapter: Adapter, case: Case, call: Call, start: tuple[Operand, ...] = ()
+) -> tuple[Stage, Callable[[], None]]:
     """A stage that has run once on a decoy, and the function that enqueues the copy of the true input."""
-    stage = Stage(adapter, case, call.operands, start=tuple(map(decoy, call.operands)))
+    stage = Stage(adapter, case, call.operands, start=start or tuple(map(decoy, call.operands)))
     sources = [adapter.arrays.upload(operand.buffer) for operand in call.operands]
     stage.attempt()
     adapter.arrays.wait(stage.buffers[0])

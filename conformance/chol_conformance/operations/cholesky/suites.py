@@ -187,12 +187,16 @@ def _traps_in_systems() -> Iterator[Case]:
                       operation=SYSTEMS, columns=(1, 3), n=(3, 8, 64), batch=((), (3,)))
     yield from _block("operation family n", "operation family triangle", family=STRUCTURED,
                       operation=SYSTEMS, columns=(1, 3), n=(8, 64), batch=((), (3,)))
-    yield from _block("family dtype", "family n", family=OF_SIDES[1:3], operation=solve,
+    yield from _block("family dtype", "family n", family=OF_SIDES[1:-1], operation=solve,
                       columns=(3,), n=(3, 8), batch=FEW)
+    yield from _block("n dtype", family=("steep-factor",), operation=solve,
+                      columns=(3,), n=(8, 129), batch=FEW)
+    yield from _block("layout", family=dense, operation=solve,
+                      columns=(1,), n=(8,), batch=((),), layout=STRIDED)
     yield from _block("operation family defect", "operation family batch", "operation family triangle",
                       family=("singular-factor", "nan-in-factor"), operation=SYSTEMS, columns=(1, 3),
                       defect=[(1, 1), (3, 2), (8, 8), (64, 33)], batch=((), (3,)))
-    yield from _block("defect", "batch", family=OF_SIDES[3:], operation=solve, columns=(1, 3),
+    yield from _block("defect", "batch", family=OF_SIDES[-1:], operation=solve, columns=(1, 3),
                       defect=[(1, 1), (8, 8), (64, 33)], batch=((), (3,)))
     yield from _block("columns n", "columns batch", family=dense, operation=solve,
                       columns=(65, 129, 257, 1025), n=(2, 33), batch=FEW)
