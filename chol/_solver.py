@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from chol import _arguments as arguments
 from chol import _cpu
-from chol._bridges import Bridge, bridge_for
+from chol._bridges import SHORTCUTS, Bridge, bridge_for
 from chol._bridges.pytorch import uncompiled
 from chol._plan import Plan
 from chol.errors import InputTypeError, NotPositiveDefiniteError
@@ -57,6 +57,8 @@ def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "
     """
     if type(a) is np.ndarray and out is None:
         return _factor_ndarray(a, upper, method)
+    if out is None and (short := SHORTCUTS.get(type(a))) and (results := short.factor(a, upper, method)):
+        return results
     with bridge_for(a, "a", out, "out") as bridge:
         factor, info = _factor(bridge, a, upper, out, method)
         return bridge.give(factor) if out is None else out, bridge.give(info)
@@ -75,14 +77,14 @@ def solve(factor: Any, b: Any, *, upper: bool = False) -> Any:
     if type(factor) is np.ndarray and type(b) is np.ndarray:
         dtype = arguments.check_system(factor, arguments.check_matrices(factor, "factor", upper), b)
         return _cpu.solve(factor, b, dtype, upper=upper)
+    if (short := SHORTCUTS.get(type(factor))) and (x := short.solve(factor, b, upper)) is not None:
+        return x
     if b is None:
         raise InputTypeError("`b` is None. Pass the right-hand sides.")
     with bridge_for(factor, "factor", b, "b") as bridge:
         factor, dtype = _matrices(bridge, factor, "factor", upper)
         b = bridge.take(b, "b")
         dtype = arguments.check_system(factor, dtype, b)
-        if b.ndim == 1:
-            return bridge.give(bridge.backend.solve(factor, b[:, None], dtype, upper=upper)[..., 0])
         return bridge.give(bridge.backend.solve(factor, b, dtype, upper=upper))
 
 
@@ -91,6 +93,8 @@ def inverse(factor: Any, *, upper: bool = False) -> Any:
     """The whole inverse of `a`, exactly Hermitian, given its Cholesky factor as for `solve`."""
     if type(factor) is np.ndarray:
         return _cpu.inverse(factor, arguments.check_matrices(factor, "factor", upper), upper=upper)
+    if (short := SHORTCUTS.get(type(factor))) and (x := short.inverse(factor, upper)) is not None:
+        return x
     with bridge_for(factor, "factor") as bridge:
         factor, dtype = _matrices(bridge, factor, "factor", upper)
         return bridge.give(bridge.backend.inverse(factor, dtype, upper=upper))

@@ -1,15 +1,17 @@
-"""Bridges between a caller's arrays and the back ends, which know only NumPy and CuPy."""
+"""Bridges between a caller's arrays and the back ends, which know only NumPy arrays and device pointers."""
 
 from __future__ import annotations
 
+import functools
+import sys
 from typing import Any
 
 from chol._bridges import jax, pytorch
 from chol._bridges.array_like import ArrayLikeHost
-from chol._bridges.native import Bridge, Cuda, cuda_device, packages_of
-from chol.errors import InputError, InputTypeError
+from chol._bridges.native import SHORTCUTS, Bridge, cuda_device, packages_of
+from chol.errors import InputError, InputTypeError, UnavailableError
 
-__all__ = ["Bridge", "bridge_for"]
+__all__ = ["SHORTCUTS", "Bridge", "bridge_for"]
 
 
 def bridge_for(array: Any, name: str, other: Any = None, other_name: str = "") -> Bridge:
@@ -36,10 +38,22 @@ def _bridge(array: Any, name: str) -> Bridge:
     if "numpy" in packages:
         return ArrayLikeHost()
     if "cupy" in packages:
-        return Cuda(array.data.device_id)
+        return _cupy_bridge(array.data.device_id)
     if "torch" in packages:
         return pytorch.bridge(array, name)
     if "jax" in packages or "jaxlib" in packages:
         return jax.bridge(array, name)
     index = cuda_device(array)
-    return ArrayLikeHost() if index is None else Cuda(index)
+    return ArrayLikeHost() if index is None else _cupy_bridge(index)
+
+
+@functools.cache
+def _cupy_bridge(index: int) -> Bridge:
+    from chol import cuda
+
+    # For an array of another library, this finds CuPy missing, or loads cuSOLVER before CuPy is imported.
+    if "cupy" not in sys.modules and (reason := cuda.why_unavailable(index, needs_cusolver=False)):
+        raise UnavailableError(f"there is no GPU path: {reason}")
+    from chol._bridges.cupy import bridge_on
+
+    return bridge_on(index)

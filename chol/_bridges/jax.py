@@ -1,21 +1,14 @@
-"""JAX arrays.
-
-JAX does not expose its compute stream, and it lets go of a buffer as soon as the last use is queued there.
-DLPack orders reads after writes, but not reuse after reads. So the work goes on a stream of its own, whose
-memory CuPy reuses for nothing else, with a fence on either side: before it, so that memory which JAX has
-given back is no longer being read, and after it, so that JAX does not reuse an input too early.
-"""
+"""JAX arrays: which can be taken, and those on the CPU."""
 
 from __future__ import annotations
 
 import functools
-from types import TracebackType
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from chol._arguments import computed_dtype, unsupported_dtype
-from chol._bridges.native import Bridge, Cuda, Host, cuda_device, gpu_backend
+from chol._bridges.native import Bridge, Host, cuda_device
 from chol.errors import InputError, InputTypeError
 
 
@@ -38,7 +31,7 @@ def bridge(array: Any, name: str) -> Bridge:
         return JaxHost(device)
     if device.platform != "gpu" or (index := cuda_device(array)) is None:
         raise InputError(f"`{name}` is on {device}. Move it to the CPU or to a CUDA GPU.")
-    return JaxCuda(index)
+    return _cuda_bridge(index)
 
 
 def check_concrete(array: Any, name: str) -> None:
@@ -55,7 +48,7 @@ def check_concrete(array: Any, name: str) -> None:
         raise InputError(f"`{name}` has been deleted, or donated to a computation. Pass a live array.")
 
 
-def _immutable() -> InputTypeError:
+def immutable() -> InputTypeError:
     return InputTypeError("JAX arrays cannot be written. Leave `out` out, and use the factor returned.")
 
 
@@ -66,7 +59,7 @@ class JaxHost(Host):
         self._device = device
 
     def take_out(self, out: Any) -> Any:
-        raise _immutable()
+        raise immutable()
 
     def give(self, result: Any) -> Any:
         import jax
@@ -74,63 +67,8 @@ class JaxHost(Host):
         return jax.device_put(np.asarray(result, order="C"), self._device, may_alias=True)
 
 
-class JaxCuda(Cuda):
-    library = "JAX"
-
-    def stream(self) -> Any:
-        return _fence(self.index).stream
-
-    def __enter__(self) -> Self:
-        _fence(self.index).wait_for_jax()
-        return super().__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        super().__exit__(kind, error, trace)
-        _fence(self.index).make_jax_wait()
-
-    def take_out(self, out: Any) -> Any:
-        raise _immutable()
-
-    def give(self, result: Any) -> Any:
-        import cupy
-        import jax
-
-        # JAX's own operations expect row-major buffers.
-        return jax.dlpack.from_dlpack(cupy.asarray(result, order="C"))
-
-
-class _Fence:
-    """Orders one stream against JAX's compute stream, by passing a token through a trivial computation."""
-
-    def __init__(self, index: int) -> None:
-        import cupy
-        import jax
-
-        self._compute = jax.jit(lambda token: token + 1)
-        self._index = index
-        with cupy.cuda.Device(index):
-            self.stream = cupy.cuda.Stream(non_blocking=True)
-        with self._on_stream():
-            self._ours = cupy.zeros(1, np.int32)
-            self._theirs = jax.dlpack.from_dlpack(self._ours)
-
-    def _on_stream(self) -> Any:
-        return gpu_backend(self._index).Call(self._index, self.stream)
-
-    def wait_for_jax(self) -> None:
-        import cupy
-
-        with self._on_stream():
-            cupy.from_dlpack(self._compute(self._theirs))
-
-    def make_jax_wait(self) -> None:
-        import jax
-
-        with self._on_stream():
-            self._compute(jax.dlpack.from_dlpack(self._ours))
-
-
 @functools.cache
-def _fence(index: int) -> _Fence:
-    gpu_backend(index)
-    return _Fence(index)
+def _cuda_bridge(index: int) -> Bridge:
+    from chol._bridges.jax_cuda import JaxCuda
+
+    return JaxCuda(index)

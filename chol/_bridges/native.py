@@ -1,23 +1,28 @@
-"""The bridges for the back ends' own arrays, on which the frameworks' bridges build."""
+"""What a bridge is, and the one for host memory, on which the frameworks' bridges build."""
 
 from __future__ import annotations
 
 import functools
 import importlib
 from types import TracebackType
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chol._plan import Plan
-from chol.errors import InputError, UnavailableError
+
+if TYPE_CHECKING:
+    from chol._bridges.shortcut import Shortcut
+
+# By the exact type of array. A library's module for the GPU adds its own, when a first call imports it.
+SHORTCUTS: dict[type, Shortcut] = {}
 
 _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
 class Backend(Protocol):
-    """`chol._cpu` or `chol._gpu`. Arguments have been checked, and `dtype` is the type to compute in."""
+    """`chol._cpu` or a `GpuBackend`. Arguments have been checked, and `dtype` is the type to compute in."""
 
     def choose(self, count: int, n: int, dtype: np.dtype[Any]) -> Plan: ...
 
@@ -81,41 +86,6 @@ class Host(Bridge):
         return np.asarray(array)
 
 
-class Cuda(Bridge):
-    """CuPy arrays, and other arrays on a GPU that speak DLPack. Work goes on CuPy's current stream."""
-
-    library = "CuPy"
-    device = "cuda"
-    index: int
-
-    def __init__(self, index: int) -> None:
-        self.index = index
-
-    def __enter__(self) -> Self:
-        self.backend = self._gpu = gpu_backend(self.index)
-        self._call = self._gpu.Call(self.index, self.stream()).__enter__()
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        self._call.__exit__(kind, error, trace)
-
-    def stream(self) -> Any:
-        """The CuPy stream to work on, or None for the current one."""
-        return None
-
-    def take(self, array: Any, name: str) -> Any:
-        return self._call.adopt(array, name)
-
-    def check_can_wait(self) -> None:
-        if self._call.capture is not None:
-            raise InputError(
-                "`cholesky` waits for the device, which a CUDA graph cannot capture. Call `cholesky_ex`."
-            )
-
-    def to_host(self, result: Any) -> NDArray[Any]:
-        return np.asarray(result.get())
-
-
 @functools.lru_cache(maxsize=64)
 def packages_of(kind: type) -> frozenset[str]:
     """Where a type and its bases are defined. Asking this way imports no framework."""
@@ -133,14 +103,3 @@ def cuda_device(array: Any) -> int | None:
 @functools.cache
 def _cpu_backend() -> Any:
     return importlib.import_module("chol._cpu")
-
-
-@functools.cache
-def gpu_backend(index: int) -> Any:
-    from chol import cuda
-
-    # Asking also loads cuSOLVER, which has to happen before CuPy is imported. If it will not load, the
-    # methods that call it say why.
-    if reason := cuda.why_unavailable(index, needs_cusolver=False):
-        raise UnavailableError(f"there is no GPU path: {reason}")
-    return importlib.import_module("chol._gpu")

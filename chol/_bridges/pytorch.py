@@ -1,21 +1,23 @@
-"""PyTorch tensors. On a GPU the work goes on PyTorch's current stream, so it needs no further ordering."""
+"""PyTorch tensors: which can be taken, and those on the CPU."""
 
 from __future__ import annotations
 
 import functools
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
+
 from chol._arguments import unsupported_dtype
-from chol._bridges.native import Bridge, Cuda, Host
-from chol.errors import InputError, InputTypeError, UnavailableError
+from chol._bridges.native import Bridge, Host
+from chol.errors import InputError, InputTypeError
 
 _DIFFERENTIATE = (
     "Call chol inside a torch.autograd.Function that supplies the derivative, as "
     "docs/examples/gaussian_process.py does, or use torch.linalg for this step."
 )
+_CALL_OUTSIDE = "Call chol outside transforms such as torch.func.grad and jvp, and outside dispatch modes."
 
 
 _P = ParamSpec("_P")
@@ -47,7 +49,7 @@ def bridge(tensor: Any, name: str) -> Bridge:
         raise InputTypeError(f"`{name}` is a nested tensor. Pass each of {name}.unbind() in turn.")
     if tensor.layout != torch.strided:
         raise InputTypeError(f"`{name}` has layout {tensor.layout}. Pass {name}.to_dense().")
-    if tensor.dtype not in _dtypes():
+    if tensor.dtype not in dtypes():
         raise unsupported_dtype(name, tensor.dtype)
     if not (tensor.is_cpu or tensor.is_cuda):
         raise InputError(f"`{name}` is on {tensor.device}. Move it to the CPU or to a CUDA GPU.")
@@ -55,7 +57,7 @@ def bridge(tensor: Any, name: str) -> Bridge:
         raise InputError(f"`{name}` has a forward-mode tangent, which chol would lose. {_DIFFERENTIATE}")
     if not tensor.data_ptr() and tensor.numel():
         raise InputError(f"`{name}` has no memory behind it. Pass a tensor that holds its values.")
-    return TorchCuda(tensor.get_device()) if tensor.is_cuda else TorchHost()
+    return _cuda_bridge(tensor.get_device()) if tensor.is_cuda else TorchHost()
 
 
 def _check_not_transformed(tensor: Any, name: str) -> None:
@@ -91,13 +93,21 @@ def _check_not_transformed(tensor: Any, name: str) -> None:
         )
 
 
+def check_new(tensor: Any) -> None:
+    """Raise unless a tensor that PyTorch has just made is plain memory."""
+    torch = sys.modules["torch"]
+    if type(tensor) is not torch.Tensor or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        raise InputTypeError(f"PyTorch is wrapping the tensors that chol makes. {_CALL_OUTSIDE}")
+
+
 @functools.cache
-def _dtypes() -> frozenset[Any]:
+def dtypes() -> dict[Any, np.dtype[Any]]:
+    """Those that chol takes, and NumPy's for each."""
     import torch
 
     integers = (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
     names = ("float32", "float64", "complex64", "complex128", "bool", *integers)
-    return frozenset(getattr(torch, name, None) for name in names)
+    return {getattr(torch, name): np.dtype(name) for name in names if hasattr(torch, name)}
 
 
 class TorchHost(Host):
@@ -105,15 +115,13 @@ class TorchHost(Host):
 
     def take(self, array: Any, name: str) -> Any:
         try:
-            return _plain(array).numpy()
+            return plain(array).numpy()
         except RuntimeError as error:  # a mode or a transform is wrapping even tensors from outside it
-            raise InputTypeError(
-                f"PyTorch will not show the memory of `{name}` ({error}). "
-                "Call chol outside transforms such as torch.func.grad and jvp, and outside dispatch modes."
-            ) from None
+            message = f"PyTorch will not show the memory of `{name}` ({error}). {_CALL_OUTSIDE}"
+            raise InputTypeError(message) from None
 
     def take_out(self, out: Any) -> Any:
-        return self.take(_written(out), "out")
+        return self.take(written(out), "out")
 
     def give(self, result: Any) -> Any:
         import torch
@@ -121,35 +129,19 @@ class TorchHost(Host):
         return torch.from_numpy(result)
 
 
-class TorchCuda(Cuda):
-    library = "PyTorch"
+@functools.cache
+def _cuda_bridge(index: int) -> Bridge:
+    from chol._bridges.pytorch_cuda import bridge_on
 
-    def stream(self) -> Any:
-        import torch
-
-        return _cupy_stream(self.index, torch.cuda.current_stream(self.index).cuda_stream)
-
-    # Bare capsules cross in both directions: with one stream on both sides there is nothing to wait for.
-    def take(self, array: Any, name: str) -> Any:
-        from torch.utils.dlpack import to_dlpack
-
-        return super().take(to_dlpack(_plain(array)), name)
-
-    def take_out(self, out: Any) -> Any:
-        return self.take(_written(out), "out")
-
-    def give(self, result: Any) -> Any:
-        import torch
-
-        return torch.from_dlpack(result.__dlpack__(stream=-1))
+    return bridge_on(index)
 
 
-def _plain(tensor: Any) -> Any:
+def plain(tensor: Any) -> Any:
     """`tensor` with no gradient and with its lazy conjugation or negation, if any, carried out."""
     return (tensor.detach() if tensor.requires_grad else tensor).resolve_conj().resolve_neg()
 
 
-def _written(out: Any) -> Any:
+def written(out: Any) -> Any:
     import torch
 
     if out.is_conj() or out.is_neg():
@@ -157,27 +149,3 @@ def _written(out: Any) -> Any:
     # Autograd must learn that values which it may have saved are about to change.
     torch.autograd.graph.increment_version(out)
     return out
-
-
-@dataclass(frozen=True, slots=True)
-class _Borrowed:
-    """A stream handle in the CUDA stream protocol."""
-
-    handle: int
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self.handle
-
-
-@functools.lru_cache(maxsize=256)
-def _cupy_stream(index: int, handle: int) -> Any:
-    import cupy
-
-    if not handle:
-        return cupy.cuda.Stream.null
-    if not hasattr(cupy.cuda.Stream, "from_external"):
-        raise UnavailableError(
-            f"working on PyTorch's streams needs CuPy 14, and this is CuPy {cupy.__version__}. Upgrade it."
-        )
-    with cupy.cuda.Device(index):
-        return cupy.cuda.Stream.from_external(_Borrowed(handle))

@@ -11,6 +11,7 @@ import platform
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from chol import __version__, _native, cuda
 from chol._cpu import engines
@@ -87,8 +88,13 @@ def _gather() -> _Report:
         libraries=libraries.loaded[::-1] if libraries else (),
         link=str(libraries.link) if libraries and libraries.link else None,
         load_error=load_error,
-        why_no_gpu=cuda.why_unavailable(),
+        why_no_gpu=cuda.why_unavailable(needs_cupy=_needs_cupy()),
     )
+
+
+def _needs_cupy() -> bool:
+    """A framework's arrays reach the GPU without it."""
+    return find_spec("cupy") is not None or not (find_spec("torch") or find_spec("jax"))
 
 
 def _versions(names: list[str]) -> Iterator[tuple[str, str]]:

@@ -22,20 +22,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    if reason := cuda.why_unavailable():
-        raise UnavailableError(f"there is nothing to tune without a GPU: {reason}")
-    if args.gpu not in range(len(cuda.devices())):
+    if cuda.devices() and args.gpu not in range(len(cuda.devices())):
         raise InputError(f"there is no GPU {args.gpu}. `chol info` lists the GPUs.")
-    import cupy
+    if reason := cuda.why_unavailable(args.gpu, needs_cupy=False):
+        raise UnavailableError(f"there is nothing to tune without a GPU: {reason}")
     from rich.console import Console
     from rich.progress import track
 
-    from chol._gpu import dispatch, survey
+    from chol._gpu import survey
+    from chol._gpu.device import gpu_at
 
-    gpu, cusolver = dispatch.hardware(args.gpu)
-    with cupy.cuda.Device(args.gpu):
+    card = gpu_at(args.gpu)
+    gpu, cusolver = card.device.name, cuda.load().version
+    with card.current():
         rows = track(survey.rows(), "Timing", console=Console(stderr=True), transient=True)
-        table = tuning.Table(gpu, cusolver, tuple(point for row in rows for point in survey.time_row(*row)))
+        timed = tuple(point for row in rows for point in survey.time_row(card, *row))
+    table = tuning.Table(gpu, cusolver, timed)
     if {point.dtype for point in table.points} != set(tuning.DTYPES):
         raise OutOfMemoryError(f"GPU {args.gpu} has too little free memory to time anything. Free some.")
     path = args.output or tuning.path_for(gpu, cusolver)

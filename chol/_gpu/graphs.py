@@ -1,4 +1,4 @@
-"""Keeping what a CUDA graph uses alive for exactly as long as the graph.
+"""Keeping library handles, and CuPy's memory, for exactly as long as a CUDA graph that uses them.
 
 Whoever captures (CuPy, PyTorch or plain CUDA), the driver tells which graph a stream is feeding. That graph
 is given a user object, whose destructor runs once the graph, its executable copies and their launches are
@@ -15,14 +15,8 @@ from contextlib import ExitStack
 from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import Any
 
-from cupy.cuda import driver
-
-from chol.cuda.driver import Constant, function
-
-_CAPTURE_ACTIVE = Constant.STREAM_CAPTURE_STATUS_ACTIVE.value
-_NO_DESTRUCTOR_SYNC = Constant.USER_OBJECT_NO_DESTRUCTOR_SYNC.value
-_MOVE = Constant.GRAPH_USER_OBJECT_MOVE.value
-RELAXED = Constant.STREAM_CAPTURE_MODE_RELAXED.value
+from chol._gpu import calls
+from chol.cuda.driver import Constant
 
 _new_lock = ctypes.PYFUNCTYPE(c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
 _try_lock = ctypes.PYFUNCTYPE(c_int, c_void_p, c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
@@ -35,19 +29,19 @@ class Capture:
 
     Attributes:
         kept: Arrays and memory, which are let go when the graph is gone.
-        lanes: By stream, the lanes that the graph has to itself.
+        handles: By stream, the set of handles that the graph has to itself.
         cleanup: Unwound when the graph is gone.
     """
 
     def __init__(self, graph: c_void_p) -> None:
         self.kept: list[object] = []
-        self.lanes: dict[int, list[Any]] = {}
+        self.handles: dict[int, Any] = {}
         self.cleanup = ExitStack()
         self._lock = _new_lock()
         _try_lock(self._lock, 0)
-        token = c_void_p()
-        _call("cuUserObjectCreate", byref(token), self._lock, _RELEASE_LOCK, 1, _NO_DESTRUCTOR_SYNC)
-        _call("cuGraphRetainUserObject", graph, token, 1, _MOVE)
+        flags = Constant.USER_OBJECT_NO_DESTRUCTOR_SYNC
+        token = calls.create("cuUserObjectCreate", self._lock, _RELEASE_LOCK, 1, flags)
+        calls.call("cuGraphRetainUserObject", graph, token, 1, Constant.GRAPH_USER_OBJECT_MOVE)
 
     def close_if_gone(self) -> bool:
         if not _try_lock(self._lock, 0):
@@ -61,13 +55,22 @@ _captures: OrderedDict[int, Capture] = OrderedDict()
 _guard = threading.Lock()
 
 
-def capture_of(stream: int) -> Capture | None:
-    """The capture that `stream` is part of, if any. The legacy default stream, 0, never is."""
+def is_capturing(stream: int) -> bool:
+    """The legacy default stream, 0, never is."""
     if not stream:
+        return False
+    status = c_int()
+    calls.call("cuStreamIsCapturing", stream, byref(status))
+    return bool(status.value)
+
+
+def capture_of(stream: int) -> Capture | None:
+    """The capture that `stream` is part of, if any."""
+    if not is_capturing(stream):
         return None
     status, number, graph = c_int(), c_uint64(), c_void_p()
-    _call("cuStreamGetCaptureInfo_v2", stream, byref(status), byref(number), byref(graph), None, None)
-    if status.value != _CAPTURE_ACTIVE:
+    calls.call("cuStreamGetCaptureInfo_v2", stream, byref(status), byref(number), byref(graph), None, None)
+    if status.value != Constant.STREAM_CAPTURE_STATUS_ACTIVE:
         return None
     with _guard:
         if number.value not in _captures:
@@ -88,15 +91,3 @@ def release_gone(patience: int = 4) -> None:
             else:
                 _captures.move_to_end(number)
                 patience -= 1
-
-
-def exchange_mode(mode: int) -> int:
-    """Set this thread's capture mode, and return the one before."""
-    value = c_int(mode)
-    _call("cuThreadExchangeStreamCaptureMode", byref(value))
-    return value.value
-
-
-def _call(name: str, *arguments: object) -> None:
-    if status := function(name)(*arguments):
-        raise driver.CUDADriverError(status)

@@ -1,75 +1,87 @@
-"""Where a device array's elements lie, and how the kernels are told."""
+"""Where a batch's elements lie, and how the kernels are told."""
 
 from __future__ import annotations
 
 import functools
-from typing import Any, TypeAlias
+import math
+import struct
+from typing import Any, NamedTuple
 
-import cupy
 import numpy as np
 
-DeviceArray: TypeAlias = Any
+# NVIDIA's libraries choose kernels by alignment, up to this many bytes, and so their bits depend on it.
+ALIGNMENT = 256
 
 # `struct Layout` in layout.cuh. Axes of length 1 are dropped, so no batch that fits in memory has more.
 _MOST_AXES = 32
-_LAYOUT = np.dtype(
-    [
-        ("row", "i8"),
-        ("column", "i8"),
-        ("rank", "i8"),
-        ("length", "i8", _MOST_AXES),
-        ("stride", "i8", _MOST_AXES),
-    ]
-)
+_LAYOUT = struct.Struct(f"{3 + 2 * _MOST_AXES}q")
+
+Shape = tuple[int, ...]
+
+# All that a plan may know of an array: dtype, shape, strides in elements, and whether it has `ALIGNMENT`.
+Form = tuple[np.dtype[Any], Shape, Shape, bool]
 
 
-def layout(array: DeviceArray, batch: tuple[int, ...] | None = None) -> bytes:
-    """The kernel argument that describes `array`, with its batch broadcast to `batch` if that is given."""
-    return _pack(array.shape, array.strides, array.itemsize, batch)
+class View(NamedTuple):
+    """A batch of matrices, `offset` bytes into the buffer of this name."""
+
+    dtype: np.dtype[Any]
+    shape: Shape
+    strides: Shape
+    aligned: bool
+    buffer: str
+    offset: int = 0
+
+    @property
+    def batch(self) -> Shape:
+        return self.shape[:-2]
+
+    @property
+    def members(self) -> int:
+        return math.prod(self.shape[:-2])
+
+    @property
+    def n(self) -> int:
+        return self.shape[-2]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_column_major(self) -> bool:
+        """Whether it lies as a new dense batch of column-major matrices would."""
+        axes = zip(self.shape, self.strides, dense_strides(self.shape, column_major=True), strict=True)
+        return self.aligned and all(length == 1 or stride == dense for length, stride, dense in axes)
+
+    def transposed(self) -> View:
+        return self._replace(shape=swapped(self.shape), strides=swapped(self.strides))
+
+    def layout(self, batch: Shape | None = None) -> bytes:
+        """The kernel argument that describes it, with its batch broadcast to `batch` if that is given."""
+        own = [stride * (length > 1) for length, stride in zip(self.batch, self.strides, strict=False)]
+        batch = self.batch if batch is None else batch
+        lengths: list[int] = []
+        strides: list[int] = []
+        for length, stride in zip(batch[::-1], own[::-1] + [0] * (len(batch) - len(own)), strict=True):
+            if lengths and stride == lengths[-1] * strides[-1]:
+                lengths[-1] *= length
+            elif length > 1:
+                lengths.append(length)
+                strides.append(stride)
+        unused = [0] * (_MOST_AXES - len(lengths))
+        return _LAYOUT.pack(*self.strides[-2:], len(lengths), *lengths, *unused, *strides, *unused)
+
+
+def swapped(axes: Shape) -> Shape:
+    return (*axes[:-2], axes[-1], axes[-2])
 
 
 @functools.lru_cache(maxsize=1024)
-def _pack(
-    shape: tuple[int, ...], strides: tuple[int, ...], size: int, batch: tuple[int, ...] | None
-) -> bytes:
-    own = [0 if length == 1 else stride // size for length, stride in zip(shape[:-2], strides, strict=False)]
-    batch = shape[:-2] if batch is None else batch
-    axes: list[list[int]] = []
-    for length, stride in zip(batch[::-1], own[::-1] + [0] * (len(batch) - len(own)), strict=True):
-        if axes and stride == axes[-1][0] * axes[-1][1]:
-            axes[-1][0] *= length
-        elif length > 1:
-            axes.append([length, stride])
-    packed = np.zeros(1, _LAYOUT)
-    packed["row"], packed["column"], packed["rank"] = strides[-2] // size, strides[-1] // size, len(axes)
-    for axis, (length, stride) in enumerate(axes):
-        packed["length"][0, axis], packed["stride"][0, axis] = length, stride
-    return packed.tobytes()
-
-
-def column_major(shape: tuple[int, ...], dtype: np.dtype[Any]) -> DeviceArray:
-    """A new dense batch of column-major matrices."""
-    return cupy.ndarray((*shape[:-2], shape[-1], shape[-2]), dtype).swapaxes(-1, -2)
-
-
-def is_column_major(array: DeviceArray) -> bool:
-    """Whether `array` could have come from `column_major`.
-
-    Alignment counts, because NVIDIA's libraries choose kernels by it, and so their bits depend on it.
-    """
-    return bool(array.data.ptr % 256 == 0 and array.swapaxes(-1, -2).flags.c_contiguous)
-
-
-def same_view(first: DeviceArray, second: DeviceArray) -> bool:
-    return bool(first.data.ptr == second.data.ptr and first.strides == second.strides)
-
-
-def may_overlap(first: DeviceArray, second: DeviceArray) -> bool:
-    (start, end), (other_start, other_end) = _extent(first), _extent(second)
-    return start < other_end and other_start < end
-
-
-def _extent(array: DeviceArray) -> tuple[int, int]:
-    reaches = [stride * (length - 1) for stride, length in zip(array.strides, array.shape, strict=True)]
-    below, above = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
-    return array.data.ptr + below, array.data.ptr + above + array.itemsize
+def dense_strides(shape: Shape, *, column_major: bool = False) -> Shape:
+    if column_major:
+        return swapped(dense_strides(swapped(shape)))
+    strides = [1]
+    for length in shape[:0:-1]:
+        strides.append(strides[-1] * max(length, 1))
+    return tuple(strides[::-1]) if shape else ()

@@ -7,16 +7,16 @@
 #include "tile.cuh"
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-invert(const Scalar* input, LAYOUT from, Scalar* output, LAYOUT to, Index count) {
+invert(const Scalar* input, LAYOUT from, Scalar* output, LAYOUT to, Index count, Index order) {
   __shared__ Real scales[MATRICES][N | 1];
-  Tile tile;
+  Tile tile(order);
   auto& at = tile.at;
-  const int p = tile.p, q = tile.q;
+  const int n = tile.n, p = tile.p, q = tile.q;
   const Index member = Index(blockIdx.x) * MATRICES + tile.slot;
-  const int height = MATRICES == 1 || member < count ? N : 0;
+  const int height = MATRICES == 1 || member < count ? n : 0;
   tile.load<Shape::TRIANGLE>(input + from.offset(member), from.row, from.column, height);
   tile.each_diagonal([&](int j, Real diagonal) { scales[tile.slot][j] = reciprocal(diagonal); });
-  const int valid_rows = tile.first_bad_pivot() < N ? 0 : N;
+  const int valid_rows = tile.first_bad_pivot() < n ? 0 : n;
 
   tile.each_column([&](int b, int owner) {
     const int k = Q * b + owner, top = first_row(b);
@@ -54,5 +54,5 @@ invert(const Scalar* input, LAYOUT from, Scalar* output, LAYOUT to, Index count)
   });
 
   if (!height) return;
-  tile.store<Shape::TRIANGLE, Above::CONJUGATES>(output + to.offset(member), to.row, to.column, N, valid_rows);
+  tile.store<Shape::TRIANGLE, Above::CONJUGATES>(output + to.offset(member), to.row, to.column, n, valid_rows);
 }

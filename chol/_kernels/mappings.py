@@ -1,14 +1,13 @@
-"""How the kernels spread a matrix over threads. The measured choices are in mappings.toml."""
+"""How the kernels spread a matrix over threads. The measured choices are in architectures.toml."""
 
 from __future__ import annotations
 
-import functools
-import tomllib
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
+
+from chol._tuning.architectures import DEFAULT, Settings
 
 _REGISTERS = 64 * 1024  # of a multiprocessor
 _BLOCK_THREADS = 128
@@ -48,25 +47,27 @@ class Mapping:
         rows = -(-self.n // self.p)
         return self.p * 16 * (-(-rows * self.itemsize // 16) | 1)
 
-    def constants(self) -> dict[str, int]:
+    def constants(self, *, exact: bool = True) -> dict[str, int]:
+        """Unless `exact`, the kernel takes any order up to `n`."""
         # Left to itself, the compiler spends every register on hoisted loads and leaves room for few blocks.
         blocks = max(1, min(_REGISTERS // max(self.registers, 64) // self.threads, 16))
-        return {"N": self.n, "P": self.p, "Q": self.q, "MATRICES": self.matrices, "BLOCKS": blocks}
+        tile = {"N": self.n, "EXACT": int(exact), "P": self.p, "Q": self.q}
+        return tile | {"MATRICES": self.matrices, "BLOCKS": blocks}
 
 
-def largest(dtype: np.dtype[Any]) -> int:
+def largest(dtype: np.dtype[Any], settings: Settings = DEFAULT) -> int:
     """The largest order that the fused kernels take."""
-    return int(_rows("fused", dtype)[-1]["up_to"])
+    return int(settings.fused[dtype.name][-1]["up_to"])
 
 
-def fused_mapping(n: int, dtype: np.dtype[Any]) -> Mapping:
-    row = next(row for row in _rows("fused", dtype) if n <= row["up_to"])
+def fused_mapping(n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
+    row = next(row for row in settings.fused[dtype.name] if n <= row["up_to"])
     return Mapping(n, dtype.itemsize, row["p"], row["q"])
 
 
-def blocked_mapping(count: int, n: int, dtype: np.dtype[Any]) -> Mapping:
+def blocked_mapping(count: int, n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
     """Small squares for little work, which is bound by latency, and large ones for much."""
-    row = next(row for row in _rows("blocked", dtype) if count * n * n <= row["elements"])
+    row = next(row for row in settings.blocked[dtype.name] if count * n * n <= row["elements"])
     return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True)
 
 
@@ -83,9 +84,3 @@ def run_width(columns: int) -> int:
 
 def power_of_two(at_least: int) -> int:
     return 1 << (at_least - 1).bit_length()
-
-
-@functools.cache
-def _rows(family: str, dtype: np.dtype[Any]) -> Any:
-    text = (files("chol._kernels") / "mappings.toml").read_text(encoding="utf-8")
-    return tomllib.loads(text)[family][dtype.name]

@@ -1,8 +1,7 @@
 // The element type, chosen by the macros REAL (float or double) and COMPLEX (0 or 1), and its arithmetic.
 //
-// CuPy compiles every kernel with -ftz=true, under which a subnormal pivot would count as zero. So each
-// operation is one IEEE instruction, spelled in PTX where that flag cannot reach it. It also leaves the
-// compiler no choice of what to contract, so that a result does not depend on the thread mapping.
+// Each operation is one IEEE instruction, spelled in PTX. That leaves the compiler no choice of what to
+// contract, so that a result does not depend on the thread mapping, and no flag can flush a subnormal pivot.
 // Kernels must do no floating-point arithmetic or comparison of their own.
 #pragma once
 

@@ -1,10 +1,12 @@
-// A square of order N, held in the registers of a group of P x Q threads.
+// A square of order n <= N, held in the registers of a group of P x Q threads.
 //
 // Thread mapping: cyclic in both directions, so that all threads stay busy as the active corner shrinks.
 // Thread (p, q) holds entry (p + P a, q + Q b) in at[a][b]. Registers are indexed by constants, so loops over a
 // and b are unrolled, and those of a triangle's other half are never allocated. Entries above the diagonal or
-// beyond N hold junk, which never flows into a real entry. Q divides P, and P divides 32. A block holds
+// beyond n hold junk, which never flows into a real entry. Q divides P, and P divides 32. A block holds
 // MATRICES groups, or one if the group is wider than a warp.
+//
+// With EXACT, n is the constant N. Otherwise it is given at run time, which is slower and gives the same bits.
 //
 // Memory plan: threads address global memory themselves, and a warp covers a patch of the matrix, so that L1
 // serves either order well. A square is wholly read before any of it is written: the output may be the input.
@@ -39,8 +41,11 @@ enum class Shape { TRIANGLE, SQUARE };
 enum class Above { UNTOUCHED, ZEROS, CONJUGATES };
 
 struct Tile {
+  const int n;
   Scalar at[ROWS][COLUMNS];
   const int p = threadIdx.x % P, q = threadIdx.x / P % Q, slot = MATRICES > 1 ? threadIdx.x / GROUP : 0;
+
+  __device__ explicit Tile(Index order = N) : n(EXACT ? N : order) {}
 
   __device__ bool leads() const { return p == 0 && q == 0; }
 
@@ -57,7 +62,7 @@ struct Tile {
 #pragma unroll
     for (int b = 0; b < COLUMNS; ++b) {
 #pragma unroll 1
-      for (int owner = 0; owner < min(Q, N - Q * b); ++owner) step(b, owner);
+      for (int owner = 0; owner < min(Q, n - Q * b); ++owner) step(b, owner);
     }
   }
 
@@ -106,14 +111,14 @@ struct Tile {
 #pragma unroll
     for (int b = 0; b < COLUMNS; ++b) {
       const int j = q + Q * b;
-      if (j < N && j % P == p) visit(j, real(at[first_row(b)][b]));
+      if (j < n && j % P == p) visit(j, real(at[first_row(b)][b]));
     }
   }
 
-  // The 0-based position of the first diagonal entry that is not finite and positive, or N.
+  // The 0-based position of the first diagonal entry that is not finite and positive, or n.
   __device__ int first_bad_pivot() const {
     __shared__ int first[MATRICES];
-    if (leads()) first[slot] = N;
+    if (leads()) first[slot] = n;
     sync_group();
     each_diagonal([&](int j, Real pivot) {
       if (!is_good_pivot(pivot)) atomicMin(&first[slot], j);
@@ -147,7 +152,7 @@ struct Tile {
 #pragma unroll
       for (int a = 0; a < ROWS; ++a) {
         const int i = p + P * a, j = q + Q * b;
-        if (i >= height || j >= N) continue;
+        if (i >= height || j >= n) continue;
         const bool held = SHAPE == Shape::SQUARE || (a >= first_row(b) && j <= i);
         Scalar value = held ? at[a][b] : from_real(0);
         if (SHAPE == Shape::TRIANGLE && i == j) value = from_real(real(value));

@@ -63,11 +63,11 @@ class Handle:
     """
 
     def __init__(self) -> None:
-        self._handle = c_void_p()
-        _call("cublasCreate_v2", byref(self._handle))
+        self.pointer = c_void_p()
+        call("cublasCreate_v2", byref(self.pointer))
 
     def set_stream(self, stream: int) -> None:
-        _call("cublasSetStream_v2", self._handle, stream)
+        call("cublasSetStream_v2", self.pointer, stream)
 
     def trsm(
         self, fill: Fill, op: Op, n: int, columns: int, dtype: np.dtype[Any], a: int, b: int, ld: int
@@ -85,16 +85,18 @@ class Handle:
         self, routine: str, fill: Fill, op: Op, n: int, columns: int, dtype: np.dtype[Any], *operands: int
     ) -> None:
         problem = (Side.LEFT, fill, op, Diagonal.NON_UNIT, n, columns, _ONES[dtype.char].ctypes.data)
-        _call(f"cublas{PREFIXES[dtype.char]}{routine}", self._handle, *problem, *operands)
+        call(f"cublas{PREFIXES[dtype.char]}{routine}", self.pointer, *problem, *operands)
 
 
 @functools.cache
-def _function(name: str) -> Any:
+def function(name: str) -> Any:
+    """One of `PROTOTYPES`. It returns its status."""
     return ctypes.CFUNCTYPE(c_int, *PROTOTYPES[name])((name, ctypes.CDLL(str(load()["cublas"].path))))
 
 
-def _call(name: str, *arguments: object) -> None:
-    status = _function(name)(*arguments)
+def call(name: str, *arguments: object) -> None:
+    """Call one of `PROTOTYPES`, and raise unless it succeeds."""
+    status = function(name)(*arguments)
     if status == Status.ALLOC_FAILED:
         raise OutOfMemoryError(f"{name} ran out of GPU memory. Free some and call again.")
     if status != Status.SUCCESS:

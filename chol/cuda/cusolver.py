@@ -93,36 +93,36 @@ class Handle:
     """A cuSOLVER handle on the current device, for one thread at a time. Its owner must `close` it."""
 
     def __init__(self) -> None:
-        self._handle, self._params = c_void_p(), c_void_p()
-        _call("cusolverDnCreate", byref(self._handle))
-        _call("cusolverDnCreateParams", byref(self._params))
+        self.pointer, self.params = c_void_p(), c_void_p()
+        call("cusolverDnCreate", byref(self.pointer))
+        call("cusolverDnCreateParams", byref(self.params))
 
     def close(self) -> None:
-        if self._handle:
-            _call("cusolverDnDestroyParams", self._params)
-            _call("cusolverDnDestroy", self._handle)
-            self._handle = c_void_p()
+        if self.pointer:
+            call("cusolverDnDestroyParams", self.params)
+            call("cusolverDnDestroy", self.pointer)
+            self.pointer = c_void_p()
 
     def set_stream(self, stream: int) -> None:
-        _call("cusolverDnSetStream", self._handle, stream)
+        call("cusolverDnSetStream", self.pointer, stream)
 
     def set_math_mode(self, mode: MathMode) -> None:
-        _call("cusolverDnSetMathMode", self._handle, mode)
+        call("cusolverDnSetMathMode", self.pointer, mode)
 
     def xpotrf_workspace(self, fill: Fill, n: int, dtype: DTypeLike, lda: int) -> tuple[int, int]:
         """The bytes that `xpotrf` needs on the device and on the host."""
-        kind, device, host = _data_type(dtype), c_size_t(), c_size_t()
+        kind, device, host = data_type(dtype), c_size_t(), c_size_t()
         matrix = (fill, n, kind, None, lda, kind)
-        _call("cusolverDnXpotrf_bufferSize", self._handle, self._params, *matrix, byref(device), byref(host))
+        call("cusolverDnXpotrf_bufferSize", self.pointer, self.params, *matrix, byref(device), byref(host))
         return device.value, host.value
 
     def xpotrf(
         self, fill: Fill, n: int, dtype: DTypeLike, a: int, lda: int,
         work: int, work_bytes: int, host: int, host_bytes: int, info: int,
     ) -> None:  # fmt: skip
-        kind = _data_type(dtype)
+        kind = data_type(dtype)
         matrix, workspace = (fill, n, kind, a, lda, kind), (work, work_bytes, host, host_bytes)
-        _call("cusolverDnXpotrf", self._handle, self._params, *matrix, *workspace, info)
+        call("cusolverDnXpotrf", self.pointer, self.params, *matrix, *workspace, info)
 
     def potrf_workspace(self, fill: Fill, n: int, dtype: DTypeLike, a: int, lda: int) -> int:
         """The elements, not bytes, that `potrf` needs."""
@@ -143,9 +143,9 @@ class Handle:
         self, fill: Fill, n: int, columns: int, dtype: DTypeLike,
         a: int, lda: int, b: int, ldb: int, info: int,
     ) -> None:  # fmt: skip
-        kind = _data_type(dtype)
+        kind = data_type(dtype)
         matrices = (kind, a, lda, kind, b, ldb)
-        _call("cusolverDnXpotrs", self._handle, self._params, fill, n, columns, *matrices, info)
+        call("cusolverDnXpotrs", self.pointer, self.params, fill, n, columns, *matrices, info)
 
     def potrs_batched(
         self, fill: Fill, n: int, dtype: DTypeLike,
@@ -164,7 +164,7 @@ class Handle:
         self._typed("potri", dtype, fill, n, a, lda, work, elements, info)
 
     def _typed(self, routine: str, dtype: DTypeLike, *arguments: object) -> None:
-        _call(f"cusolverDn{PREFIXES[np.dtype(dtype).char]}{routine}", self._handle, *arguments)
+        call(f"cusolverDn{PREFIXES[np.dtype(dtype).char]}{routine}", self.pointer, *arguments)
 
     def _elements(self, routine: str, dtype: DTypeLike, *arguments: object) -> int:
         elements = c_int()
@@ -172,20 +172,22 @@ class Handle:
         return elements.value
 
 
-def _data_type(dtype: DTypeLike) -> DataType:
+def data_type(dtype: DTypeLike) -> DataType:
     return _DATA_TYPES[np.dtype(dtype).char]
 
 
 @functools.cache
-def _function(name: str) -> Any:
+def function(name: str) -> Any:
+    """One of `PROTOTYPES`. It returns its status."""
     try:
         return ctypes.CFUNCTYPE(c_int, *PROTOTYPES[name])((name, load().cusolver))
     except AttributeError:
         raise UnavailableError(f"cuSOLVER {load().version} has no {name}. Use a newer release.") from None
 
 
-def _call(name: str, *arguments: object) -> None:
-    status = _function(name)(*arguments)
+def call(name: str, *arguments: object) -> None:
+    """Call one of `PROTOTYPES`, and raise unless it succeeds."""
+    status = function(name)(*arguments)
     if status == Status.SUCCESS:
         return
     cause = next((f"CUSOLVER_STATUS_{known.name}" for known in Status if known == status), f"status {status}")

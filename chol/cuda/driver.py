@@ -1,11 +1,11 @@
-"""What the NVIDIA driver says of this machine's GPUs, asked directly and without creating a context."""
+"""A binding of the NVIDIA driver, and what it says of this machine's GPUs. Asking creates no context."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import sys
-from ctypes import POINTER, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from ctypes import POINTER, c_int, c_size_t, c_ubyte, c_uint, c_uint64, c_void_p
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -28,6 +28,26 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cuDeviceGetName": (c_void_p, c_int, c_int),
     "cuDeviceTotalMem_v2": (POINTER(c_size_t), c_int),
     "cuDeviceGetAttribute": (POINTER(c_int), c_int, c_int),
+    "cuDevicePrimaryCtxRetain": (POINTER(c_void_p), c_int),
+    "cuCtxGetCurrent": (POINTER(c_void_p),),
+    "cuCtxPushCurrent_v2": (c_void_p,),
+    "cuCtxPopCurrent_v2": (POINTER(c_void_p),),
+    "cuModuleLoadData": (POINTER(c_void_p), c_void_p),
+    "cuModuleGetFunction": (POINTER(c_void_p), c_void_p, c_void_p),
+    "cuFuncSetAttribute": (c_void_p, c_int, c_int),
+    "cuLaunchKernelEx": (c_void_p, c_void_p, c_void_p, c_void_p),
+    "cuMemsetD8Async": (c_uint64, c_ubyte, c_size_t, c_void_p),
+    "cuMemGetInfo_v2": (POINTER(c_size_t), POINTER(c_size_t)),
+    "cuMemAlloc_v2": (c_void_p, c_size_t),
+    "cuMemFree_v2": (c_uint64,),
+    "cuMemcpyHtoD_v2": (c_uint64, c_void_p, c_size_t),
+    "cuEventCreate": (POINTER(c_void_p), c_uint),
+    "cuEventRecord": (c_void_p, c_void_p),
+    "cuEventQuery": (c_void_p,),
+    "cuStreamCreate": (POINTER(c_void_p), c_uint),
+    "cuStreamWaitEvent": (c_void_p, c_void_p, c_uint),
+    "cuStreamSynchronize": (c_void_p,),
+    "cuStreamIsCapturing": (c_void_p, c_void_p),
     "cuThreadExchangeStreamCaptureMode": (c_void_p,),
     "cuStreamGetCaptureInfo_v2": (c_void_p, c_void_p, POINTER(c_uint64), c_void_p, c_void_p, c_void_p),
     "cuUserObjectCreate": (POINTER(c_void_p), c_void_p, c_void_p, c_uint, c_uint),
@@ -38,6 +58,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
 class Status(IntEnum):
     """Values of `CUresult`, less their prefix `CUDA_ERROR_`."""
 
+    OUT_OF_MEMORY = 2
     STUB_LIBRARY = 34
     NO_DEVICE = 100
     SYSTEM_DRIVER_MISMATCH = 803
@@ -49,6 +70,13 @@ class Constant(IntEnum):
 
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
     DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
+    DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97
+    FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+    LAUNCH_PARAM_END_AS_INT = 0
+    LAUNCH_PARAM_BUFFER_POINTER_AS_INT = 1
+    LAUNCH_PARAM_BUFFER_SIZE_AS_INT = 2
+    EVENT_DISABLE_TIMING = 2
+    STREAM_NON_BLOCKING = 1
     STREAM_CAPTURE_STATUS_ACTIVE = 1
     STREAM_CAPTURE_MODE_RELAXED = 2
     USER_OBJECT_NO_DESTRUCTOR_SYNC = 1
@@ -128,6 +156,12 @@ def function(name: str) -> Any:
         ) from None
 
 
+def error_name(status: int) -> str:
+    text = c_void_p()
+    function("cuGetErrorName")(status, ctypes.byref(text))
+    return ctypes.string_at(text).decode() if text else f"error {status}"
+
+
 def _file() -> str:
     return str(process.loaded_as(LIBRARY) or LIBRARY)
 
@@ -172,7 +206,5 @@ def _check(name: str, status: int) -> None:
             "was just updated, reboot."
         )
     if status:
-        text = c_void_p()
-        function("cuGetErrorName")(status, ctypes.byref(text))
-        cause = ctypes.string_at(text).decode() if text else f"error {status}"
+        cause = error_name(status)
         raise UnavailableError(f"the NVIDIA driver failed in {name} with {cause}. Check `nvidia-smi`.")

@@ -47,6 +47,7 @@ C_TYPES = {
     ctypes.c_void_p: "void *",
     ctypes.c_int: "int",
     ctypes.c_uint: "unsigned",
+    ctypes.c_ubyte: "unsigned char",
     ctypes.c_int64: "int64_t",
     ctypes.c_size_t: "size_t",
     ctypes.POINTER(ctypes.c_void_p): "void *",  # to a handle, which the headers give a type of its own

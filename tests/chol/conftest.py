@@ -53,3 +53,31 @@ def delay(cupy):
     )
     spin((1,), (1,), (0,))
     return lambda: spin((1,), (1,), (10**9,))
+
+
+@pytest.fixture
+def replan(monkeypatch):
+    """Plans made from here on follow the test's patches, and are forgotten after it.
+
+    Calling it forces a way to solve and a way to invert, or sets CHOL_SPECIALIZE.
+    """
+    from chol._gpu.backend import replay_of
+    from chol._gpu.methods import crossovers
+
+    def replan(solver=None, inverter=None, specialize=None):
+        for name, way in {"solver": solver, "inverter": inverter}.items():
+            if way:
+                monkeypatch.setattr(crossovers, name, lambda *_, way=way, **__: way)
+        if specialize:
+            monkeypatch.setenv("CHOL_SPECIALIZE", specialize)
+        replay_of.cache_clear()
+
+    yield replan
+    replay_of.cache_clear()
+
+
+@pytest.fixture(scope="session")
+def nvrtc():
+    from chol.cuda import nvrtc
+
+    return next(nvrtc.installed([13, 12]), None) or pytest.skip("NVRTC is not installed")

@@ -2,16 +2,13 @@
 
 import os
 import runpy
-import sys
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import chol
-from chol._bridges import pytorch
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -175,14 +172,6 @@ def test_cupys_current_stream_survives_a_call(request, cupy, library, chosen_by)
             assert cupy.cuda.get_current_stream() is mine
         assert cupy.cuda.get_current_stream() == (mine if chosen_by == "use" else before)
         assert factor.tolist() == [[2, 0], [1, 2]]
-
-
-def test_a_cupy_too_old_for_pytorchs_streams_is_refused(monkeypatch):
-    """The stand-in shows only the wording."""
-    old = SimpleNamespace(__version__="13.6.0", cuda=SimpleNamespace(Stream=object, Device=nullcontext))
-    monkeypatch.setitem(sys.modules, "cupy", old)
-    with pytest.raises(chol.UnavailableError, match=r"needs CuPy 14.*13\.6\.0"):
-        pytorch._cupy_stream(0, 1)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -21,7 +21,8 @@ def edges(dtype):
 
 
 @pytest.mark.parametrize(("dtype", "n"), [(dtype, n) for dtype in DTYPES for n in edges(dtype)])
-def test_every_thread_mapping_factors_and_inverts(cupy, wishart, assert_factors, dtype, n):
+def test_every_thread_mapping_factors_and_inverts(cupy, wishart, assert_factors, replan, dtype, n):
+    replan(specialize="always")
     a = wishart(n, (259 if n <= 16 else 9 if n <= 64 else 2,), dtype)
     for upper in (False, True):
         factor = chol.cholesky(cupy.asarray(a), upper=upper, method="fused")

@@ -1,6 +1,7 @@
 """Sizes past 32-bit indices, running out of memory, and long runs."""
 
 import resource
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -71,22 +72,36 @@ def test_a_call_takes_little_memory_beyond_its_output(cupy, batch, n):
     assert pool.total_bytes() - factor.nbytes - info.nbytes < a.nbytes / 10
 
 
-def test_100_000_calls_leave_memory_flat(cupy):
-    a = cupy.tile(cupy.eye(4, dtype=np.float32), (2, 1, 1))
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_100_000_calls_over_1000_shapes_from_four_threads_leave_memory_flat(cupy, library):
+    shapes = [(batch, n) for batch in range(1, 21) for n in range(1, 51)]
+    inputs = [cupy.tile(cupy.eye(n, dtype=np.float32), (batch, 1, 1)) for batch, n in shapes]
+    pool = cupy.get_default_memory_pool().total_bytes
+    if library == "torch":
+        torch = pytest.importorskip("torch")
+        inputs, pool = list(map(torch.from_dlpack, inputs)), torch.cuda.memory_reserved
+    methods = ("auto", "fused", "blocked", "batched", "auto", "looped", "streams")
+
+    def work(share):
+        for index in range(share, len(inputs), 4):
+            a = inputs[index]
+            factor, _ = chol.cholesky_ex(a, method=methods[index % len(methods)])
+            chol.cholesky_ex(a)
+            chol.solve(factor, a)
+            chol.inverse(factor)
 
     def memory_after(rounds):
         for _ in range(rounds):
-            for method in ("auto", "fused", "fused", "batched", "looped", "streams"):
-                factor, _ = chol.cholesky_ex(a, method=method)
-            for _ in range(2):
-                chol.solve(factor, a)
-                chol.inverse(factor)
+            list(threads.map(work, range(4)))
         cupy.cuda.Device().synchronize()
         host_kibibytes = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 10
-        return host_kibibytes, cupy.get_default_memory_pool().total_bytes(), cupy.cuda.Device().mem_info[0]
+        return host_kibibytes, pool(), cupy.cuda.Device().mem_info[0]
 
-    host, pooled, free = memory_after(500)
-    host_after, pooled_after, free_after = memory_after(10_000)
-    assert host_after - host < 2048
-    assert pooled_after == pooled
-    assert free_after >= free
+    with ThreadPoolExecutor(4) as threads:
+        host, pooled, free = memory_after(4)
+        host_after, pooled_after, free_after = memory_after(25)
+    print(library, "grew by", host_after - host, "KiB on the host,", free - free_after, "bytes on the GPU")
+    # A pool may still grow by a block when the threads meet in a new order. 42 bytes a call would show.
+    assert host_after - host < 4096
+    assert pooled_after - pooled <= 2 << 20
+    assert free - free_after <= 2 << 20

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import chol
+from chol._gpu.methods import substitution
 
 pytestmark = pytest.mark.gpu
 
@@ -20,16 +21,9 @@ def ratio(factor, b, x):
 
 
 @pytest.fixture
-def relay(cupy):
-    from chol._gpu import substitution
-    from chol._gpu.layout import column_major
-
-    def solve(factor, b):
-        x = column_major(b.shape, b.dtype)
-        substitution.relay(factor, b, x, conjugate=False)
-        return x
-
-    return solve
+def relay(replan):
+    replan(substitution.relay)
+    return chol.solve
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -1,8 +1,11 @@
 """compute-sanitizer finds nothing in our kernels. Run as a script, this file exercises them all."""
 
+import itertools
+import os
 import shutil
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,12 +15,17 @@ import chol
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-def test_our_kernels_are_clean(tool):
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+def test_our_kernels_are_clean(tool, dtype):
     if not (sanitizer := shutil.which("compute-sanitizer")):
         pytest.skip("compute-sanitizer is not on PATH")
-    kernels = "factor|invert|blocked|substitute|stream_|relay_|gram|copy_l|complete|correct_|void_|point_at"
+    kernels = (
+        "factor|invert|blocked|substitute|stream_|relay_|gram|copy_|complete|correct_|void_|point_|unit_"
+    )
     command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", f"--kernel-name=regex=^({kernels})"]
-    run = subprocess.run([*command, sys.executable, __file__], capture_output=True, text=True, check=False)
+    run = subprocess.run(
+        [*command, sys.executable, __file__, dtype], capture_output=True, text=True, check=False
+    )
     print(run.stdout[-4000:], run.stderr[-4000:])
     assert run.returncode == 0
     assert "exercised" in run.stdout
@@ -27,37 +35,45 @@ def test_our_kernels_are_clean(tool):
 def exercise():
     import cupy
 
-    from chol._gpu import blocked, substitution, trsm
-    from chol._gpu.layout import column_major
-    from chol._kernels.mappings import blocked_mapping, largest
+    from chol._gpu.backend import replay_of
+    from chol._gpu.device import gpu_at
+    from chol._gpu.methods import crossovers, substitution, trsm
+    from chol._kernels.mappings import largest
+
+    def forcing(choice, way):
+        replay_of.cache_clear()
+        return patch.object(crossovers, choice, lambda *_, **__: way)
 
     cupy.cuda.set_allocator(None)  # a pool would hide reads and writes just past an array
-    for dtype in map(np.dtype, "fdFD"):
-        for n in (1, 3, 7, 17, 33, 65, largest(dtype)):
-            host = np.tile(n * np.eye(n, dtype=dtype) + 1, (3 if n <= 65 else 2, 1, 1))
-            host[1, n // 2, n // 2] = -1
-            a = cupy.asarray(host)
-            factor, info = chol.cholesky_ex(a, method="fused")
-            assert info.tolist()[:2] == [0, n // 2 + 1]
-            chol.inverse(factor)
-            if n in (3, 33, 65):
-                for columns in (1, 5):
-                    b, x = cupy.asarray(np.ones((n, columns), dtype)), column_major((3, n, columns), dtype)
-                    for solve in (
-                        substitution.resident,
-                        substitution.streaming,
-                        substitution.relay,
-                        trsm.solve,
-                    ):
-                        solve(factor, b, x, conjugate=True)
-                        solve(factor.copy(), b, x, conjugate=False)
-                for invert in (substitution.inverse, trsm.inverse):
-                    invert(factor, column_major(factor.shape, dtype))
-                chol.cholesky_ex(a, upper=True, method="batched")
-                chol.cholesky_ex(a, out=a, method="blocked")
-        a = cupy.asarray(np.eye(150, dtype=dtype) + 1)
-        for mapping in {blocked_mapping(count, 150, dtype) for count in (1, 10**6)}:
-            blocked.factor(a, column_major(a.shape, dtype), cupy.empty((), np.int32), mapping)
+    dtype, gpu = np.dtype(sys.argv[1]), gpu_at(0)
+    for n, policy in itertools.product((1, 3, 7, 17, 33, 65, largest(dtype)), ("never", "always")):
+        os.environ["CHOL_SPECIALIZE"] = policy
+        replay_of.cache_clear()
+        host = np.tile(n * np.eye(n, dtype=dtype) + 1, (3 if n <= 65 else 2, 1, 1))
+        host[1, n // 2, n // 2] = -1
+        a = cupy.asarray(host)
+        factor, info = chol.cholesky_ex(a, method="fused")
+        assert info.tolist()[:2] == [0, n // 2 + 1]
+        chol.inverse(factor)
+        if n not in (3, 33, 65):
+            continue
+        others = (substitution.streaming, substitution.relay, trsm.solve) if policy == "never" else ()
+        for columns, way in itertools.product((1, 5), (substitution.resident, *others)):
+            with forcing("solver", way):
+                for upper in (False, True):
+                    chol.solve(factor, cupy.asarray(np.ones((n, columns), dtype)), upper=upper)
+        if others:
+            for way in (substitution.inverse, trsm.inverse):
+                with forcing("inverter", way):
+                    chol.inverse(factor)
+            chol.cholesky_ex(a, upper=True, method="batched")
+            chol.cholesky_ex(a, out=a[::-1], method="blocked")
+            chol.cholesky_ex(a, out=a, method="blocked")
+    a = cupy.asarray(np.eye(150, dtype=dtype) + 1)
+    for row in gpu.settings.blocked[dtype.name]:
+        replay_of.cache_clear()
+        with patch.dict(gpu.settings.blocked, {dtype.name: [row]}):
+            chol.cholesky_ex(a, method="blocked")
     cupy.cuda.Device().synchronize()
     print("exercised")
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import chol
+from chol._gpu.methods import substitution, trsm
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("_each_way")]
 
@@ -25,17 +26,14 @@ def poisoned_factor(cupy, a, upper):
 
 
 @pytest.fixture(params=["auto", "streaming", "relay", "cublas"])
-def _each_way(request, cupy, monkeypatch):
+def _each_way(request, replan):
     """Which way is taken depends on the shape, so each that takes any shape is also forced."""
-    from chol._gpu import crossovers, substitution, trsm
-
     ways = {
         "streaming": (substitution.streaming, substitution.inverse),
         "relay": (substitution.relay,),
         "cublas": (trsm.solve, trsm.inverse),
     }
-    for name, way in zip(("solver", "inverter"), ways.get(request.param, ()), strict=False):
-        monkeypatch.setattr(crossovers, name, lambda *_, way=way, **__: way)
+    replan(*ways.get(request.param, ()))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

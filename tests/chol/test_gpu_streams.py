@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import chol
+from chol._gpu.methods import trsm
 
 pytestmark = pytest.mark.gpu
 
@@ -26,16 +27,10 @@ def chain(a, method):
 
 
 @pytest.fixture(autouse=True)
-def _cublas_after_cusolver(request, cupy, monkeypatch):
+def _cublas_after_cusolver(request, replan):
     """At these sizes our own kernels would solve and invert. The cuSOLVER paths exercise cuBLAS instead."""
-    from chol._gpu import crossovers, trsm
-
-    if getattr(request.node, "callspec", None) and request.getfixturevalue("method") in (
-        "batched",
-        "streams",
-    ):
-        monkeypatch.setattr(crossovers, "solver", lambda *_, **__: trsm.solve)
-        monkeypatch.setattr(crossovers, "inverter", lambda *_: trsm.inverse)
+    if "method" in request.fixturenames and request.getfixturevalue("method") in ("batched", "streams"):
+        replan(trsm.solve, trsm.inverse)
 
 
 def bits(arrays):
@@ -91,16 +86,16 @@ def test_what_a_graph_kept_is_released_with_it(cupy, inputs):
         bits(chain(a, "batched"))
         gc.collect()
         time.sleep(0.2)
-        chol.plan(a)
+        chol.cholesky_ex(a)
         before = pool.used_bytes()
         stream.begin_capture()
         chain(a, "batched")
         graph = stream.end_capture()
-        chol.plan(a)
+        chol.cholesky_ex(a)
         assert pool.used_bytes() > before
         del graph
         time.sleep(0.2)
-        chol.plan(a)
+        chol.cholesky_ex(a)
         assert pool.used_bytes() <= before
 
 

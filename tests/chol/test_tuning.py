@@ -3,12 +3,16 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import chol
 from chol import _tuning as tuning
 from chol.__main__ import main
+from chol._gpu import dispatch
+from chol._tuning.architectures import settings_for
 
 
 def table(*points):
@@ -69,8 +73,53 @@ def test_a_table_saved_as_utf_16_is_read():
 
 
 def test_the_shipped_table_measures_every_method_and_no_other():
-    points = tuning.read(tuning.SHIPPED).points
+    points = tuning.shipped().points
     assert {method for point in points for method in point.seconds} == set(chol.METHODS["cuda"])
+
+
+class Card:
+    """What `dispatch` asks of a GPU."""
+
+    def __init__(self, architecture="sm_90", libraries=True):
+        self.device, self.settings = SimpleNamespace(name="A GPU"), settings_for(architecture)
+        self.has_libraries = lambda: libraries
+
+
+def choice(card, count, n, dtype="float64"):
+    return dispatch.choose(card, count, n, np.dtype(dtype))
+
+
+@pytest.fixture
+def stored(monkeypatch):
+    monkeypatch.setattr(chol.cuda, "load", lambda: SimpleNamespace(version="1.2"))
+    return lambda own: tuning.write(own, tuning.path_for("A GPU", "1.2"))
+
+
+@pytest.mark.parametrize(("seconds", "method"), [(1, "fused"), (1e-9, "looped")])
+def test_a_method_that_a_users_table_lacks_gets_its_shipped_times(stored, seconds, method):
+    stored(table((2, 1, {"looped": seconds})))
+    chosen = choice(Card(), 1, 16)
+    assert (chosen.method, chosen.table) == (method, str(tuning.path_for("A GPU", "1.2")))
+
+
+def test_a_method_that_was_too_slow_to_time_stays_out(stored):
+    slow = dict.fromkeys(chol.METHODS["cuda"], 5)
+    stored(table((2, 1, slow), (2, 4, {"batched": 1, "blocked": 2})))
+    assert choice(Card(), 4, 2).method == "batched"
+
+
+def test_without_cusolver_auto_takes_our_own_kernels():
+    assert choice(Card(), 1, 8192).method == "looped"
+    without = choice(Card(libraries=False), 1, 8192)
+    assert without.method == "blocked"
+    assert "need no cuSOLVER" in without.reason
+
+
+def test_on_an_unmeasured_card_a_close_call_goes_to_cusolver(monkeypatch):
+    close = table((2, 1, {"blocked": 1, "looped": 1.1}), (4, 1, {"blocked": 1, "looped": 2}))
+    monkeypatch.setattr(tuning, "shipped", lambda _: close)
+    assert choice(Card("sm_90"), 1, 2).method == "blocked"
+    assert [choice(Card("sm_86"), 1, n).method for n in (2, 4)] == ["looped", "blocked"]
 
 
 def test_tune_without_a_gpu_says_so(monkeypatch):
@@ -82,11 +131,11 @@ def test_tune_without_a_gpu_says_so(monkeypatch):
 
 @pytest.mark.gpu
 def test_auto_follows_the_table_that_tune_stores(cupy, monkeypatch, capsys):
-    from chol._gpu import dispatch, survey
+    from chol._gpu import survey
 
     monkeypatch.setattr(survey, "rows", lambda: [(cupy.dtype(dtype), 4) for dtype in tuning.DTYPES])
     assert main(["tune"]) == 0
-    path = tuning.path_for(*dispatch.hardware(0))
+    path = tuning.path_for(chol.cuda.devices()[0].name, chol.cuda.load().version)
     assert str(path) in capsys.readouterr().out
     stored = json.loads(path.read_text())
     for point in stored["points"]:

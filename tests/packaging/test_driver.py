@@ -34,6 +34,12 @@ int cuDeviceGetAttribute(int *value, int which, int device) {
 }
 """
 
+NVRTC = """
+int nvrtcVersion(int *major, int *minor) { *major = 12; *minor = MINOR; return 0; }
+int nvrtcGetNumSupportedArchs(int *count) { *count = 1; return 0; }
+int nvrtcGetSupportedArchs(int *architectures) { *architectures = SM; return 0; }
+"""
+
 
 @pytest.fixture
 def ask(workshop, run, tmp_path):
@@ -81,10 +87,26 @@ def test_the_advice_suits_the_card_as_well_as_the_driver(ask, sm, cupy, advice):
 
 
 @pytest.mark.parametrize(("minor", "answer"), [(6, "needs NVRTC 12.8 or later"), (8, "None")])
-def test_blackwell_needs_nvrtc_12_8(ask, workshop, tmp_path, minor, answer):
-    code = f"int nvrtcVersion(int *major, int *minor) {{ *major = 12; *minor = {minor}; return 0; }}"
-    workshop.library("libnvrtc.so.12", code=code, into=tmp_path / "nvidia/cuda_nvrtc/lib")
+def test_blackwell_needs_nvrtc_12_8(ask, workshop, monkeypatch, minor, answer):
+    flags = [f"-DMINOR={minor}", f"-DSM={120 if minor >= 8 else 90}"]
+    monkeypatch.setenv("CHOL_NVRTC", str(workshop.library("libnvrtc.so.12", code=NVRTC, flags=flags)))
     assert answer in ask(120, cupy=12, needs_cusolver=0)
+
+
+def test_a_v100_is_not_given_cuda_13s_compiler(ask):
+    answer = ask(70, needs_cupy=0, needs_cusolver=0)
+    assert (
+        answer == "None\n" or '"cuda-toolkit[cublas,cudart,cusolver,cusparse,nvjitlink,nvrtc]>=12' in answer
+    )
+
+
+def test_a_compiler_that_the_user_names_must_load(ask, tmp_path, monkeypatch):
+    monkeypatch.setenv("CHOL_NVRTC", str(tmp_path / "absent.so"))
+    assert "absent.so, which will not load as NVRTC" in ask(needs_cupy=0, needs_cusolver=0)
+
+
+def test_the_frameworks_arrays_need_no_cupy(ask):
+    assert ask(needs_cupy=0, needs_cusolver=0) == "None\n"
 
 
 def test_only_what_calls_cusolver_needs_it(ask):

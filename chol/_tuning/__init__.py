@@ -1,7 +1,11 @@
-"""Tuning tables: measured times of the GPU methods, where they are kept, and estimates between them."""
+"""Tuning tables: measured times of the GPU methods, where they are kept, and estimates between them.
+
+The other measured choices are in architectures.toml, which also names each architecture's shipped table.
+"""
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import os
@@ -13,12 +17,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from chol._tuning.architectures import DEFAULT, Settings
 from chol.atomic import replacing
 from chol.text import printable
 
 FORMAT = 1
 DTYPES = ("float32", "float64", "complex64", "complex128")
-SHIPPED = Path(__file__).with_name("_gpu") / "tuning.json"
 
 Times = dict[str, float]
 
@@ -33,7 +37,7 @@ class Point:
     seconds: Times
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Table:
     gpu: str
     cusolver: str
@@ -41,11 +45,20 @@ class Table:
 
     def estimate(self, dtype: str, batch: int, n: int) -> Times:
         """Times for any shape, interpolated on logarithmic scales. Only their ratios mean anything."""
-        rows: dict[int, dict[int, Times]] = {}
-        for point in self.points:
-            if point.dtype == dtype:
-                rows.setdefault(point.n, {})[point.batch] = point.seconds
+        rows = self._rows[dtype]
         return _between(rows, n, lambda size: _between(rows[size], batch, rows[size].__getitem__))
+
+    @functools.cached_property
+    def methods(self) -> frozenset[str]:
+        """Those that it has timed on any shape."""
+        return frozenset(method for point in self.points for method in point.seconds)
+
+    @functools.cached_property
+    def _rows(self) -> dict[str, dict[int, dict[int, Times]]]:
+        rows: dict[str, dict[int, dict[int, Times]]] = {}
+        for point in self.points:
+            rows.setdefault(point.dtype, {}).setdefault(point.n, {})[point.batch] = point.seconds
+        return rows
 
 
 def _between(measured: Iterable[int], wanted: int, times: Callable[[int], Times]) -> Times:
@@ -67,7 +80,18 @@ def path_for(gpu: str, cusolver: str) -> Path:
     return folder / (re.sub(r"[^a-z0-9.]+", "-", f"{gpu} cusolver {cusolver}".lower()) + ".json")
 
 
-def table_for(gpu: str, cusolver: str) -> tuple[Table, str]:
+def has_tables(gpu: str) -> bool:
+    """Whether the user has tuned this GPU with any cuSOLVER. Asking which would mean loading it."""
+    pattern = path_for(gpu, "")
+    return any(pattern.parent.glob(f"{pattern.stem}*.json"))
+
+
+@functools.cache
+def shipped(settings: Settings = DEFAULT) -> Table:
+    return read(Path(__file__).with_name(settings.times))
+
+
+def table_for(gpu: str, cusolver: str, settings: Settings = DEFAULT) -> tuple[Table, str]:
     """The user's table for this GPU and cuSOLVER and its path, or else the shipped one and "shipped"."""
     path = path_for(gpu, cusolver)
     try:
@@ -77,7 +101,7 @@ def table_for(gpu: str, cusolver: str) -> tuple[Table, str]:
     except (OSError, ValueError) as error:
         message = f"ignoring the tuning table {path}: {error}. Run `chol tune` to replace it, or delete it."
         warnings.warn(printable(message), RuntimeWarning, stacklevel=2)
-    return read(SHIPPED), "shipped"
+    return shipped(settings), "shipped"
 
 
 def read(path: Path) -> Table:
@@ -110,6 +134,8 @@ def write(table: Table, path: Path) -> None:
 
 def _point(fields: dict[str, Any]) -> Point:
     point = Point(fields["dtype"], fields["n"], fields["batch"], fields["seconds"])
+    if not isinstance(point.dtype, str):
+        raise TypeError
     if not point.seconds or not all(0 < x < 1e12 for x in (point.n, point.batch, *point.seconds.values())):
         raise ValueError("a size or a time is not a positive number")
     return point

@@ -1,0 +1,1 @@
+"""The ways to factor, solve and invert. Each adds its steps to a plan, and knows only lower triangles."""

@@ -1,0 +1,36 @@
+"""Our own one-pass kernels for matrices that fit in registers. They use nothing of cuSOLVER's."""
+
+from __future__ import annotations
+
+from chol._gpu.layout import View
+from chol._gpu.plans import Argument, Builder, Launch, launch, with_stand_in
+from chol._kernels.mappings import fused_mapping, largest
+from chol._kernels.sources import source
+from chol.errors import UnsupportedMethodError
+
+
+def factor(plan: Builder, a: View, out: View, info: View) -> None:
+    _add(plan, "factor", a, out, info)
+
+
+def inverse(plan: Builder, factors: View, out: View) -> None:
+    _add(plan, "invert", factors, out)
+
+
+def _add(plan: Builder, name: str, a: View, out: View, *rest: View) -> None:
+    n, settings = a.n, plan.card.settings
+    if n > (most := largest(a.dtype, settings)):
+        raise UnsupportedMethodError(
+            f'method "fused" takes {a.dtype} matrices up to n = {most}, not {n}. Use method="auto".'
+        )
+    arguments: tuple[Argument | View, ...] = (a, a.layout(), out, out.layout(), a.members, *rest, n)
+
+    def of_order(order: int, *, exact: bool) -> Launch:
+        mapping = fused_mapping(order, a.dtype, settings)
+        kernel = source(f"{name}.cu", a.dtype, **mapping.constants(exact=exact)), name
+        return launch(*kernel, (-(-a.members // mapping.matrices),), (mapping.threads,), *arguments)
+
+    capacity = min(settings.capacity(n, a.size), most)
+    # A large call at a capacity is hot almost at once, so a stand-in would only be a second compilation.
+    at_once = capacity == n and not settings.is_small(a.size)
+    plan.add(with_stand_in(of_order(n, exact=True), of_order(capacity, exact=at_once)))

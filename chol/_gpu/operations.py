@@ -1,0 +1,88 @@
+"""The plans of the solver's operations.
+
+The methods know only lower triangles. An upper triangle is the lower one of the transpose: if `A = U^H U`,
+then `A^T = L L^H` with `L = U^T`. Transposing a view costs nothing, so both triangles run at one speed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from chol._gpu.layout import Form, View
+from chol._gpu.methods import blocked, crossovers, dense, fused, potrf
+from chol._gpu.plans import Builder, Card, LaunchPlan, at
+
+# Each takes (plan, a, out, info). `out` is `a` itself or lies apart from it.
+_METHODS: dict[str, Callable[[Builder, View, View, View], None]] = {
+    "fused": fused.factor,
+    "blocked": blocked.factor,
+    "batched": potrf.batched,
+    "looped": potrf.looped,
+    "streams": potrf.streams,
+}
+
+
+def factor(card: Card, form: Form, upper: bool, method: str, row_major: bool = False) -> LaunchPlan:
+    """It takes `a`, and gives the factor and `info`. The factor's order is the fastest, or `row_major`."""
+    a = View(*form, "a")
+    plan = Builder(card, a)
+    out = plan.result("factor", a.shape, a.dtype, column_major=not (upper or row_major))
+    _factor(plan, _lower(a, upper), _lower(out, upper), method)
+    return plan.finish()
+
+
+def factor_into(card: Card, form: Form, upper: bool, method: str, into: Form, overlaps: bool) -> LaunchPlan:
+    """It takes `a` and `out`, and gives `info`. Unless `overlaps`, `out` is `a` or lies apart from it."""
+    a, out = View(*form, "a"), View(*into, "out")
+    plan = Builder(card, a, out)
+    target = plan.temporary(a.shape, a.dtype) if overlaps else _lower(out, upper)
+    _factor(plan, _lower(a, upper), target, method)
+    if overlaps:
+        dense.copy(plan, target, _lower(out, upper))
+    return plan.finish()
+
+
+def solve(
+    card: Card, form: Form, sides: Form, upper: bool, way: crossovers.Solver | None = None
+) -> LaunchPlan:
+    """It takes the factor and `b`, and gives `x`."""
+    factors, b = View(*form, "factor"), View(*sides, "b")
+    plan = Builder(card, factors, b)
+    if len(b.shape) == 1:
+        b, x = _as_column(b), _as_column(plan.result("x", factors.shape[:-1], b.dtype))
+    else:
+        batch = factors.batch if factors.batch == b.batch else np.broadcast_shapes(factors.batch, b.batch)
+        x = plan.result("x", batch + b.shape[-2:], b.dtype, column_major=True)
+    if x.size:
+        way = way or crossovers.solver(card, x, one_factor=factors.members == 1)
+        # With L = U^T, the matrix is conj(L L^H).
+        way(plan, _lower(factors, upper), b, x, bool(upper) and x.dtype.kind == "c")
+    return plan.finish()
+
+
+def inverse(card: Card, form: Form, upper: bool, way: crossovers.Inverter | None = None) -> LaunchPlan:
+    """It takes the factor, and gives the inverse."""
+    factors = View(*form, "factor")
+    plan = Builder(card, factors)
+    x = plan.result("x", factors.shape, factors.dtype, column_major=not upper)
+    if x.size:
+        (way or crossovers.inverter(card, x))(plan, _lower(factors, upper), _lower(x, upper))
+    return plan.finish()
+
+
+def _factor(plan: Builder, a: View, out: View, method: str) -> None:
+    info = plan.result("info", a.batch, np.dtype(np.int32))
+    if a.size:
+        _METHODS[method](plan, a, out, info)
+    elif info.size:
+        plan.fill(at(info), 0, 4 * info.size)
+
+
+def _lower(view: View, upper: bool) -> View:
+    return view.transposed() if upper else view
+
+
+def _as_column(vectors: View) -> View:
+    return vectors._replace(shape=(*vectors.shape, 1), strides=(*vectors.strides, vectors.shape[-1]))

@@ -1,0 +1,186 @@
+"""Running a plan: its steps are bound to a GPU once, and each run only fills in the slots."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from ctypes import addressof, c_void_p
+from typing import Any, TypeVar
+
+from chol._gpu import calls, graphs, kernels
+from chol._gpu.device import Gpu
+from chol._gpu.plans import Call, Launch, LaunchPlan, Repeat, Slot, Step
+from chol.cuda import driver
+from chol.cuda.driver import Constant
+from chol.errors import InputError
+
+SPECIALIZE = "CHOL_SPECIALIZE"
+
+# A launch as the driver reads it: `CUlaunchConfig` with no attributes, the arguments' size, the arguments.
+GEOMETRY = struct.Struct("7I4x")
+CONFIGURATION_BYTES = 56
+_MOST_ARGUMENT_BYTES = 4096
+
+_Address = TypeVar("_Address")
+_Bound = Callable[[list[int]], None]
+
+
+class Replay:
+    """A plan on one GPU.
+
+    Kernels that have stand-ins are not compiled in the caller's time, except for a graph, which would keep
+    the stand-in for good. CHOL_SPECIALIZE makes that "always" or "never" instead of "hot".
+    """
+
+    def __init__(self, gpu: Gpu, plan: LaunchPlan) -> None:
+        if plan.resources:
+            gpu.require_libraries()
+        self.gpu, self.plan = gpu, plan
+        policy = os.environ.get(SPECIALIZE) or "hot"
+        if policy not in ("hot", "always", "never"):
+            raise InputError(f"{SPECIALIZE} is {policy!r}. Set it to hot, always or never, or unset it.")
+        exact = {step.source for step in plan.steps if isinstance(step, Launch) and step.stand_in}
+        self._awaited = {
+            source for source in exact if policy == "hot" and not kernels.is_compiled(gpu, source)
+        }
+        self._calls_until_hot = -(
+            -gpu.settings.hot_elements // max(plan.elements, gpu.settings.call_elements)
+        )
+        self.steps = _with_stand_ins(plan.steps) if self._awaited or policy == "never" else plan.steps
+        self._bound: tuple[Sequence[Step], list[_Bound]] = ((), [])
+
+    def run(self, values: list[int]) -> None:
+        """Queue the work. `values` are those of the plan's slots, up to the workspace."""
+        if self._awaited:
+            self.warm(for_good=graphs.is_capturing(values[0]))
+        steps, bound = self._bound
+        if steps is not self.steps:
+            bound = self.bind()
+        if self.plan.resources:
+            with self.gpu.current(), self.gpu.handles.lend(values[0]) as handles:
+                _run(bound, values + [handles[resource] for resource in self.plan.resources])
+        elif _per_thread.context() == self.gpu.context:
+            _run(bound, values)
+        else:
+            with self.gpu.current():
+                _run(bound, values)
+
+    def bind(self) -> list[_Bound]:
+        """Compile and load what `steps` need, if that has not been done."""
+        if (steps := self.steps) is not self._bound[0]:
+            self._bound = steps, [self._bind(step) for step in steps]
+        return self._bound[1]
+
+    def warm(self, *, for_good: bool = False) -> None:
+        """Count a call, and move `steps` on to the exact kernels once they are there."""
+        if not (awaited := self._awaited):
+            return
+        self._calls_until_hot -= 1
+        is_hot = self._calls_until_hot <= 0
+        if for_good or (is_hot and all(kernels.load_later(self.gpu, source) for source in awaited)):
+            self.steps, self._awaited = self.plan.steps, set()
+
+    def _bind(self, step: Step) -> _Bound:
+        if isinstance(step, Launch):
+            return _bind_launch(self.gpu, step, self.plan)
+        repeat = step if isinstance(step, Repeat) else Repeat(1, (step,))
+        return functools.partial(
+            _repeat, repeat.times, [_BoundCall(call, self.plan) for call in repeat.calls]
+        )
+
+
+def function_of(gpu: Gpu, launch: Launch) -> int:
+    return kernels.function(gpu, launch.source, launch.name, dynamic_shared=launch.shared > 0)
+
+
+def extra_for(arguments: _Address, size: _Address) -> tuple[int | _Address, ...]:
+    """The list that tells a launch where its packed arguments and their size are."""
+    pointer, length = Constant.LAUNCH_PARAM_BUFFER_POINTER_AS_INT, Constant.LAUNCH_PARAM_BUFFER_SIZE_AS_INT
+    return pointer, arguments, length, size, Constant.LAUNCH_PARAM_END_AS_INT
+
+
+def _with_stand_ins(steps: Sequence[Step]) -> tuple[Step, ...]:
+    return tuple(step.stand_in or step if isinstance(step, Launch) else step for step in steps)
+
+
+def _run(bound: list[_Bound], values: list[int]) -> None:
+    for step in bound:
+        step(values)
+
+
+class _BoundCall:
+    def __init__(self, call: Call, plan: LaunchPlan) -> None:
+        self._function = calls.caller(call.name)
+        self._arguments = call.arguments
+        self._slots = _slots(call.arguments, plan)
+
+    def __call__(self, values: list[int], turn: int) -> None:
+        arguments = list(self._arguments)
+        for position, index, offset, advance in self._slots:
+            arguments[position] = values[index] + offset + turn * advance
+        self._function(*arguments)
+
+
+def _repeat(times: int, bound: list[_BoundCall], values: list[int]) -> None:
+    for turn in range(times):
+        for call in bound:
+            call(values, turn)
+
+
+def _bind_launch(gpu: Gpu, launch: Launch, plan: LaunchPlan) -> _Bound:
+    """The whole launch is packed by one call and passed by address: converting arguments takes longer."""
+    layout = "".join(f"{len(each)}s" if isinstance(each, bytes) else "q" for each in launch.arguments)
+    pack_into = struct.Struct(f"{GEOMETRY.size}sQ16xQ{layout}").pack_into
+    geometry = GEOMETRY.pack(*launch.grid, *launch.block, launch.shared)
+    template = [geometry, Slot(plan.slots[0]), struct.calcsize(layout), *launch.arguments]
+    slots, function, launch_kernel = _slots(template, plan), c_void_p(function_of(gpu, launch)), _launcher()
+
+    def run(values: list[int]) -> None:
+        fields = template.copy()
+        for position, index, offset, _ in slots:
+            fields[position] = values[index] + offset
+        frame, extra = _per_thread.launch
+        pack_into(frame, 0, *fields)
+        if status := launch_kernel(frame, function, None, extra):
+            raise calls.failure(f"the launch of {launch.name}", status)
+
+    return run
+
+
+def _slots(arguments: Sequence[object], plan: LaunchPlan) -> list[tuple[int, int, int, int]]:
+    """For each slot: its position among `arguments`, the index of its value, its offset and its advance."""
+    return [
+        (position, plan.slots.index(each.base), each.offset, each.advance)
+        for position, each in enumerate(arguments)
+        if isinstance(each, Slot)
+    ]
+
+
+@functools.cache
+def _launcher() -> Any:
+    """With no declared argument types, ctypes passes its own objects as they are, which is faster."""
+    return ctypes.CDLL(driver.LIBRARY).cuLaunchKernelEx
+
+
+class _PerThread(threading.local):
+    """Memory that the driver reads or writes during a call."""
+
+    def __init__(self) -> None:
+        frame = (ctypes.c_uint64 * ((CONFIGURATION_BYTES + 8 + _MOST_ARGUMENT_BYTES) // 8))()
+        size = addressof(frame) + CONFIGURATION_BYTES
+        extra = extra_for(size + 8, size)
+        self.launch = frame, (c_void_p * len(extra))(*extra)
+        self._context = (c_void_p * 1)()
+
+    def context(self) -> int | None:
+        """The one that is current."""
+        found = self._context
+        driver.function("cuCtxGetCurrent")(found)
+        return found[0]
+
+
+_per_thread = _PerThread()
