@@ -11,7 +11,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
-TESTS = [PROJECT / "tests/chol" / name for name in ("test_cpu.py", "test_extension.py", "test_properties.py")]
+TESTS = [PROJECT / f"tests/chol/test_{name}.py" for name in ("cpu", "extension", "properties", "xla")]
 PROBE = "from chol._native import extension; print(extension.__file__)"
 
 
