@@ -22,7 +22,12 @@ class GpuBridge(GpuBackend, Bridge):
         self.index, self.backend = index, self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        if error is None or isinstance(error, CholError):
+        if error is not None:
+            self.translate(error)
+
+    def translate(self, error: BaseException) -> None:
+        """Raise our error in place of the library's, if it is one of those."""
+        if isinstance(error, CholError):
             return
         if self.is_out_of_memory(error):
             raise calls.out_of_memory(self.place, error) from None

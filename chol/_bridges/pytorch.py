@@ -93,11 +93,12 @@ def _check_not_transformed(tensor: Any, name: str) -> None:
         )
 
 
-def check_new(tensor: Any) -> None:
-    """Raise unless a tensor that PyTorch has just made is plain memory."""
+def unwrapped(tensor: Any) -> Any:
+    """A tensor that PyTorch has just made, which must be plain memory."""
     torch = sys.modules["torch"]
     if type(tensor) is not torch.Tensor or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         raise InputTypeError(f"PyTorch is wrapping the tensors that chol makes. {_CALL_OUTSIDE}")
+    return tensor
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from chol._bridges.gpu import GpuBridge, misaligned, refuse_capture
 from chol._bridges.native import SHORTCUTS
 from chol._bridges.shortcut import Shortcut
 from chol._gpu.backend import Operand
+from chol._gpu.layout import Shape
 from chol._gpu.replay import Replay
 from chol.errors import CholError
 
@@ -24,19 +25,27 @@ _TORCH_DTYPES = {numpy: own for own, numpy in _NUMPY_DTYPES.items()}
 _COMPUTED = {own: numpy for own, numpy in _NUMPY_DTYPES.items() if numpy.char in "fdFD"}
 
 
+def _empty_strided(shape: Shape, strides: Shape, dtype: Any) -> Any:
+    return pytorch.unwrapped(torch.empty_strided(shape, strides, dtype=dtype, device="cuda"))
+
+
+# Inductor's way into the same allocator skips the dispatcher, which is a sixth of a small call.
+_allocate = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", _empty_strided)
+
+
 class TorchCuda(GpuBridge):
     library = "PyTorch"
     device_errors = (RuntimeError,)
 
     def __init__(self, index: int) -> None:
         super().__init__(index)
-        self._device = torch.device("cuda", index)
-        # What torch.cuda.current_stream wraps, at many times the cost.
+        # What the functions of torch.cuda wrap, at many times the cost.
+        self._current_device = torch._C._cuda_getDevice
         self._current_stream = torch._C._cuda_getCurrentRawStream
 
     def take(self, array: Any, name: str) -> Operand:
         if array.is_conj() or array.is_neg():
-            array = pytorch.plain(array)
+            array = pytorch.unwrapped(pytorch.plain(array))
         dtype, pointer = _NUMPY_DTYPES[array.dtype], array.data_ptr()
         if pointer % dtype.itemsize:
             raise misaligned(name, dtype.itemsize)
@@ -46,22 +55,21 @@ class TorchCuda(GpuBridge):
         return self.take(pytorch.written(out), "out")
 
     def convert(self, operand: Operand, dtype: np.dtype[Any]) -> Operand:
-        converted = operand.array.to(_TORCH_DTYPES[dtype])
-        pytorch.check_new(converted)
+        converted = pytorch.unwrapped(operand.array.to(_TORCH_DTYPES[dtype]))
         return self.take(converted, "the converted tensor")
 
     def execute(self, replay: Replay, *operands: Operand) -> Sequence[Any]:
-        plan, device = replay.plan, self._device
-        values, results = [self._current_stream(self.index)], []
+        if self._current_device() != self.index:
+            with torch.cuda.device(self.index):  # going back makes no context
+                return self.execute(replay, *operands)
+        plan, values, results = replay.plan, [self._current_stream(self.index)], []
         for operand in operands:
             values.append(operand.pointer)
         for shape, dtype, _, strides in plan.results:
-            results.append(torch.empty_strided(shape, strides, dtype=_TORCH_DTYPES[dtype], device=device))
-        pytorch.check_new(results[0])
-        for result in results:
+            results.append(result := _allocate(shape, strides, _TORCH_DTYPES[dtype]))
             values.append(result.data_ptr())
         # The allocator reuses it only for later work on this stream.
-        workspace = torch.empty(plan.workspace, dtype=torch.uint8, device=device) if plan.workspace else None
+        workspace = _allocate((plan.workspace,), (1,), torch.uint8) if plan.workspace else None
         values.append(0 if workspace is None else workspace.data_ptr())
         replay.run(values)
         return results
@@ -70,7 +78,7 @@ class TorchCuda(GpuBridge):
         refuse_capture(self._current_stream(self.index))
 
     def to_host(self, result: Any) -> NDArray[Any]:
-        return np.asarray(result.cpu().numpy())
+        return np.asarray(pytorch.unwrapped(result.cpu()).numpy())
 
     def is_out_of_memory(self, error: BaseException) -> bool:
         return isinstance(error, torch.cuda.OutOfMemoryError)

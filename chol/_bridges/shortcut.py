@@ -31,8 +31,11 @@ class Shortcut:
         if type(upper) is not bool or type(method) is not str or (taken := self._take(a)) is None:
             return None
         bridge, a = taken
-        with bridge:
+        try:  # cheaper than `with bridge`
             factor, info = bridge.execute(replay_of(_factor, bridge.gpu, a.form, upper, method), a)
+        except Exception as error:
+            bridge.translate(error)
+            raise
         return factor, info
 
     def solve(self, factor: Any, b: Any, upper: object) -> Any:

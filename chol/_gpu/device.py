@@ -47,6 +47,14 @@ class Gpu:
         """Makes it this thread's device for a block, in which it may allocate and load during a capture."""
         return _Current(self.context)
 
+    def adopt_thread(self) -> None:
+        """Do as the runtime would on a thread with no context yet, whose current device is therefore 0.
+
+        PyTorch's backward threads rely on their first kernel for this.
+        """
+        if self.device.index == 0:
+            calls.call("cuCtxSetCurrent", self.context)
+
     def has_libraries(self) -> bool:
         if self._why_no_libraries and os.environ.get(VARIABLE):
             # Whoever names a release wants its results, and not those of a quiet substitute.

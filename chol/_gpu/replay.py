@@ -7,7 +7,8 @@ import functools
 import os
 import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from ctypes import addressof, c_void_p
 from typing import Any, TypeVar
 
@@ -47,9 +48,7 @@ class Replay:
         self._awaited = {
             source for source in exact if policy == "hot" and not kernels.is_compiled(gpu, source)
         }
-        self._calls_until_hot = -(
-            -gpu.settings.hot_elements // max(plan.elements, gpu.settings.call_elements)
-        )
+        self._calls_until_hot = gpu.settings.hot_elements / max(plan.elements, gpu.settings.call_elements)
         self.steps = _with_stand_ins(plan.steps) if self._awaited or policy == "never" else plan.steps
         self._bound: tuple[Sequence[Step], list[_Bound]] = ((), [])
 
@@ -60,14 +59,17 @@ class Replay:
         steps, bound = self._bound
         if steps is not self.steps:
             bound = self.bind()
-        if self.plan.resources:
-            with self.gpu.current(), self.gpu.handles.lend(values[0]) as handles:
-                _run(bound, values + [handles[resource] for resource in self.plan.resources])
-        elif _per_thread.context() == self.gpu.context:
-            _run(bound, values)
-        else:
-            with self.gpu.current():
-                _run(bound, values)
+        get_context, context = _per_thread.context
+        get_context(context)
+        if context[0] == self.gpu.context and not self.plan.resources:
+            for step in bound:
+                step(values)
+            return
+        if context[0] is None:
+            self.gpu.adopt_thread()
+        with self.gpu.current(), self._borrowed(values[0]) as resources:
+            for step in bound:
+                step(values + resources)
 
     def bind(self) -> list[_Bound]:
         """Compile and load what `steps` need, if that has not been done."""
@@ -83,6 +85,14 @@ class Replay:
         is_hot = self._calls_until_hot <= 0
         if for_good or (is_hot and all(kernels.load_later(self.gpu, source) for source in awaited)):
             self.steps, self._awaited = self.plan.steps, set()
+
+    @contextmanager
+    def _borrowed(self, stream: int) -> Iterator[list[int]]:
+        if not self.plan.resources:
+            yield []
+            return
+        with self.gpu.handles.lend(stream) as handles:
+            yield [handles[resource] for resource in self.plan.resources]
 
     def _bind(self, step: Step) -> _Bound:
         if isinstance(step, Launch):
@@ -105,11 +115,6 @@ def extra_for(arguments: _Address, size: _Address) -> tuple[int | _Address, ...]
 
 def _with_stand_ins(steps: Sequence[Step]) -> tuple[Step, ...]:
     return tuple(step.stand_in or step if isinstance(step, Launch) else step for step in steps)
-
-
-def _run(bound: list[_Bound], values: list[int]) -> None:
-    for step in bound:
-        step(values)
 
 
 class _BoundCall:
@@ -137,7 +142,11 @@ def _bind_launch(gpu: Gpu, launch: Launch, plan: LaunchPlan) -> _Bound:
     pack_into = struct.Struct(f"{GEOMETRY.size}sQ16xQ{layout}").pack_into
     geometry = GEOMETRY.pack(*launch.grid, *launch.block, launch.shared)
     template = [geometry, Slot(plan.slots[0]), struct.calcsize(layout), *launch.arguments]
-    slots, function, launch_kernel = _slots(template, plan), c_void_p(function_of(gpu, launch)), _launcher()
+    slots, function, launch_kernel = (
+        _slots(template, plan),
+        c_void_p(function_of(gpu, launch)),
+        _untyped("cuLaunchKernelEx"),
+    )
 
     def run(values: list[int]) -> None:
         fields = template.copy()
@@ -161,9 +170,9 @@ def _slots(arguments: Sequence[object], plan: LaunchPlan) -> list[tuple[int, int
 
 
 @functools.cache
-def _launcher() -> Any:
+def _untyped(name: str) -> Any:
     """With no declared argument types, ctypes passes its own objects as they are, which is faster."""
-    return ctypes.CDLL(driver.LIBRARY).cuLaunchKernelEx
+    return ctypes.CDLL(driver.LIBRARY)[name]
 
 
 class _PerThread(threading.local):
@@ -174,13 +183,11 @@ class _PerThread(threading.local):
         size = addressof(frame) + CONFIGURATION_BYTES
         extra = extra_for(size + 8, size)
         self.launch = frame, (c_void_p * len(extra))(*extra)
-        self._context = (c_void_p * 1)()
 
-    def context(self) -> int | None:
-        """The one that is current."""
-        found = self._context
-        driver.function("cuCtxGetCurrent")(found)
-        return found[0]
+    @functools.cached_property
+    def context(self) -> tuple[Any, Any]:
+        """The function that finds the current one, and where it puts it."""
+        return _untyped("cuCtxGetCurrent"), (c_void_p * 1)()
 
 
 _per_thread = _PerThread()

@@ -75,9 +75,13 @@ def positive_definite(batch: int, n: int, dtype: np.dtype[Any]) -> Iterator[int]
     """A dominant diagonal over noise; the times do not depend on the values as long as they factor."""
     noise = np.random.default_rng(n).random((n, n), np.float32) / n
     np.fill_diagonal(noise, 2)
-    matrices = np.tile(noise.astype(dtype), (batch, 1, 1))
-    with allocated(matrices.nbytes) as pointer:
-        calls.call("cuMemcpyHtoD_v2", pointer, matrices.ctypes.data, matrices.nbytes)
+    matrix = noise.astype(dtype)
+    done, size = matrix.nbytes, batch * matrix.nbytes
+    with allocated(size) as pointer:
+        calls.call("cuMemcpyHtoD_v2", pointer, matrix.ctypes.data, done)
+        while done < size:
+            calls.call("cuMemcpyDtoD_v2", pointer + done, pointer, min(done, size - done))
+            done *= 2
         yield pointer
 
 

@@ -103,9 +103,10 @@ __device__ inline int first_bad_pivot(const Scalar* diagonal, Index stride, int 
 }
 
 // cuSOLVER's `info` can be 0 or late, so it becomes the earlier of itself and the first bad diagonal entry.
-extern "C" __global__ void correct_info(const Scalar* work, Index count, Index n, int* info) {
+// Unless `is_reported`, it is not read.
+extern "C" __global__ void correct_info(const Scalar* work, Index count, Index n, int* info, Index is_reported) {
   for (Index member = blockIdx.x; member < count; member += gridDim.x) {
-    const int reported = info[member], trusted = reported > 0 && reported <= n ? reported - 1 : n;
+    const int reported = is_reported ? info[member] : 0, trusted = reported > 0 && reported <= n ? reported - 1 : n;
     const int first = first_bad_pivot(work + member * n * n, n + 1, trusted);
     if (threadIdx.x == 0) info[member] = first < n ? first + 1 : 0;
   }

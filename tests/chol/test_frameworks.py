@@ -175,6 +175,7 @@ def test_cupys_current_stream_survives_a_call(request, cupy, library, chosen_by)
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.filterwarnings("error:.*no current CUDA context")
 def test_the_gaussian_process_example_passes_gradcheck_and_finds_the_noise(torch, device):
     example = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "examples" / "gaussian_process.py"))
     assert example["fit"](device) == pytest.approx(0.1, rel=0.15)

@@ -1,5 +1,6 @@
 """On a GPU, the caller's library owns the memory and the stream, and no other library is needed."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import chol
 from chol import _native
 from chol._gpu import calls
 from chol._gpu.methods import trsm
+from chol.cuda import driver
 
 pytestmark = pytest.mark.gpu
 
@@ -89,11 +91,20 @@ def test_tensors_of_other_types_and_lazy_views_are_converted(torch):
     assert chol.solve(factor, b.imag).tolist() == [-1, 0]
 
 
-def test_a_transform_that_wraps_new_tensors_is_refused(torch):
-    a = torch.eye(2, device="cuda")
-    for transform in (torch.func.grad, torch.func.functionalize):
-        with pytest.raises(chol.InputTypeError, match="outside transforms"):
-            transform(lambda x: (x * chol.cholesky_ex(a)[0]).sum())(a.clone())
+@pytest.mark.parametrize("name", ["grad", "functionalize"])
+def test_a_tensor_from_outside_a_transform_is_a_constant_or_is_refused(torch, name):
+    a, transform = 4 * torch.eye(2, device="cuda"), getattr(torch.func, name)
+    result = transform(lambda x: (x * chol.cholesky_ex(a)[0]).sum())(torch.ones_like(a))
+    assert result.sum() == 4
+    integers = a.int()
+    with pytest.raises(chol.InputTypeError, match="outside transforms"):
+        torch.func.grad(lambda x: (x * chol.cholesky_ex(integers)[0]).sum())(a)
+
+
+def test_results_made_in_inference_mode_are_inference_tensors(torch):
+    with torch.inference_mode():
+        assert chol.cholesky(torch.eye(2, device="cuda")).is_inference()
+    assert not chol.cholesky(torch.eye(2, device="cuda")).is_inference()
 
 
 def test_a_call_that_has_been_planned_is_still_refused_when_it_must_be(torch):
@@ -121,18 +132,23 @@ def test_a_call_that_has_been_planned_is_still_refused_when_it_must_be(torch):
 
 @pytest.mark.parametrize("method", chol.METHODS["cuda"])
 @pytest.mark.parametrize("library", ["cupy", "torch"])
-def test_a_thread_with_no_context_is_given_none_by_our_work(request, library, method):
-    """With several GPUs, this is what keeps a call on one from making a context on another."""
+def test_another_context_that_is_current_stays_so(request, library, method):
+    """It stands for the context of another GPU."""
     a = request.getfixturevalue("cupy").eye(3) * 4
     a = request.getfixturevalue("torch").from_dlpack(a) if library == "torch" else a
     chol.cholesky(a, method=method)
+    cuda, other = ctypes.CDLL(driver.LIBRARY), ctypes.c_void_p()
 
     def call():
-        return chol.cholesky_ex(a, method=method)[0], calls.create("cuCtxGetCurrent")
+        assert cuda.cuCtxCreate_v2(ctypes.byref(other), 0, 0) == 0
+        try:
+            return chol.cholesky_ex(a, method=method)[0], calls.create("cuCtxGetCurrent")
+        finally:
+            cuda.cuCtxDestroy_v2(other)
 
     with ThreadPoolExecutor(1) as thread:
         factor, context = thread.submit(call).result()
-    assert (factor[2, 2], context) == (2, 0)
+    assert (factor[2, 2], context) == (2, other.value)
 
 
 SECOND_GPU = """

@@ -17,6 +17,6 @@ def factor(plan: Builder, a: View, out: View, info: View) -> None:
     plan.fill(counters := plan.reserve(counter_bytes), 0, counter_bytes)
     kernel = source("blocked.cu", a.dtype, **mapping.constants()), "blocked"
     shape = (count * across * (across + 1) // 2,), (mapping.threads,)
-    with triangles.completing(plan, out, info) as work:
+    with triangles.completing(plan, out, info, reported=False) as work:
         arguments = (a, a.layout(), work, count, n, counters)
         plan.add(launch(*kernel, *shape, *arguments, shared=mapping.n * mapping.line_bytes))

@@ -23,18 +23,20 @@ def copy_lower(plan: Builder, a: View, work: View, *, conjugate: bool = False) -
 
 
 @contextmanager
-def completing(plan: Builder, out: View, info: View) -> Iterator[View]:
+def completing(plan: Builder, out: View, info: View, *, reported: bool = True) -> Iterator[View]:
     """Yield `work` to put a lower factor in, then bring that and `info` into line with the contract.
 
-    Where `out` is dense, in either order, `work` is its own memory.
+    Where `out` is dense, in either order, `work` is its own memory. `reported` says that the block writes
+    to `info`.
     """
     transpose = not out.is_column_major and out.transposed().is_column_major
     work = out.transposed() if transpose else out
     if separate := not work.is_column_major:
         work = plan.temporary(out.shape, out.dtype)
-    plan.fill(at(info), 0, 4 * info.size)
+    if reported:
+        plan.fill(at(info), 0, 4 * info.size)
     yield work
-    _add(plan, "correct_info", _diagonals(work.members, work.n), work, work.members, work.n, info)
+    _add(plan, "correct_info", _diagonals(work.members, work.n), work, work.members, work.n, info, reported)
     _add(plan, "complete", _squares(work), work, work.members, work.n, info, transpose)
     if separate:
         dense.copy(plan, work, out)
