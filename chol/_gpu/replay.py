@@ -145,7 +145,7 @@ def _bind_launch(gpu: Gpu, launch: Launch, plan: LaunchPlan) -> _Bound:
     slots, function, launch_kernel = (
         _slots(template, plan),
         c_void_p(function_of(gpu, launch)),
-        _untyped("cuLaunchKernelEx"),
+        _launcher(),
     )
 
     def run(values: list[int]) -> None:
@@ -170,9 +170,9 @@ def _slots(arguments: Sequence[object], plan: LaunchPlan) -> list[tuple[int, int
 
 
 @functools.cache
-def _untyped(name: str) -> Any:
+def _launcher() -> Any:
     """With no declared argument types, ctypes passes its own objects as they are, which is faster."""
-    return ctypes.CDLL(driver.LIBRARY)[name]
+    return ctypes.CDLL(driver.LIBRARY).cuLaunchKernelEx
 
 
 class _PerThread(threading.local):
@@ -186,8 +186,8 @@ class _PerThread(threading.local):
 
     @functools.cached_property
     def context(self) -> tuple[Any, Any]:
-        """The function that finds the current one, and where it puts it."""
-        return _untyped("cuCtxGetCurrent"), (c_void_p * 1)()
+        """The function that finds the current one, too quick to release the GIL for, and where it puts it."""
+        return ctypes.PyDLL(driver.LIBRARY).cuCtxGetCurrent, (c_void_p * 1)()
 
 
 _per_thread = _PerThread()

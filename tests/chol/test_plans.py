@@ -127,7 +127,7 @@ def test_side_streams_start_after_the_callers_and_are_joined_to_it():
     assert waits == [(side, caller) for side in sides] + ["work"] * 3 + [(caller, side) for side in sides]
 
 
-@pytest.mark.parametrize(("count", "most"), [(1, 10), (100_000, 32)])
+@pytest.mark.parametrize(("count", "most"), [(1, 8), (100_000, 32)])
 def test_every_order_up_to_300_is_first_served_by_a_few_kernels(count, most):
     first = set()
     for n in range(1, 301):

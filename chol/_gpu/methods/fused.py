@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from chol._gpu.layout import View
 from chol._gpu.plans import Argument, Builder, Launch, launch, with_stand_in
-from chol._kernels.mappings import fused_mapping, largest
+from chol._kernels.mappings import Mapping, fused_mapping, largest
 from chol._kernels.sources import source
 from chol.errors import UnsupportedMethodError
 
@@ -25,12 +27,15 @@ def _add(plan: Builder, name: str, a: View, out: View, *rest: View) -> None:
         )
     arguments: tuple[Argument | View, ...] = (a, a.layout(), out, out.layout(), a.members, *rest, n)
 
-    def of_order(order: int, *, exact: bool) -> Launch:
-        mapping = fused_mapping(order, a.dtype, settings)
+    def of(mapping: Mapping, *, exact: bool) -> Launch:
         kernel = source(f"{name}.cu", a.dtype, **mapping.constants(exact=exact)), name
         return launch(*kernel, (-(-a.members // mapping.matrices),), (mapping.threads,), *arguments)
 
-    capacity = min(settings.capacity(n, a.size), most)
+    capacity, is_small = min(settings.capacity(n, a.size), most), settings.is_small(a.size)
+    general = fused_mapping(capacity, a.dtype, settings)
+    if is_small and general.matrices == 1:
+        # The widest group leaves each thread the least code, to compile and to wait for.
+        general = dataclasses.replace(fused_mapping(most, a.dtype, settings), n=capacity)
     # A large call at a capacity is hot almost at once, so a stand-in would only be a second compilation.
-    at_once = capacity == n and not settings.is_small(a.size)
-    plan.add(with_stand_in(of_order(n, exact=True), of_order(capacity, exact=at_once)))
+    stand_in = of(general, exact=capacity == n and not is_small)
+    plan.add(with_stand_in(of(fused_mapping(n, a.dtype, settings), exact=True), stand_in))
