@@ -14,9 +14,9 @@ from chol_conformance.bench.inputs import Workbench, problem
 from chol_conformance.bench.measurement import Measurement
 from chol_conformance.bench.session import Column, Session
 from chol_conformance.bench.workload import Workload
-from chol_conformance.cases.case import DTYPES, Operation, Triangle
+from chol_conformance.model.case import DTYPES, Operation, Triangle
 from chol_conformance.targets import Device
-from chol_conformance.targets.libraries.numpy import NumpyArrays
+from chol_conformance.targets.arrays.numpy import NumpyArrays
 
 OWN_TARGETS = """
 import os, time
@@ -40,7 +40,7 @@ def poisons_at_3(a, upper):
     def refuse(*_):
         raise RuntimeError("an illegal memory access was encountered")
     if a.shape[-1] == 3:
-        from chol_conformance.targets.libraries.numpy import NumpyArrays
+        from chol_conformance.targets.arrays.numpy import NumpyArrays
         NumpyArrays.upload = refuse
     return np.linalg.cholesky(a, upper=upper)
 """
@@ -140,9 +140,14 @@ def test_the_grid_is_shown_for_each_fill_mode():
         (Workload(256, 256, triangle=Triangle.UPPER), "chol-cuda torch-cuda", 0.95),
         (Workload(7, 7, operation=Operation.SOLVE), "chol-cuda torch-cuda", 1),
         (Workload(65536, 16), "cupy torch-cuda", None),
-        (Workload(10_000, 5), "chol numpy", 2),
-        (Workload(10_000, 4, "float64"), "chol numpy", 0.7),
-        (Workload(1, 255), "chol numpy", None),
+        (Workload(16, 8, operation=Operation.INVERSE), "chol-torch-cuda torch-cuda", 2),
+        (Workload(1024, 64), "chol-torch-cuda torch-cuda", 5),
+        (Workload(65536, 16), "chol-torch-cuda torch-cuda", 6),
+        (Workload(1, 77), "chol-torch-cuda torch-cuda", 0.95),
+        (Workload(1000, 32, "float64", operation=Operation.SOLVE), "chol scipy", 3),
+        (Workload(1000, 33), "chol numpy", 1.5),
+        (Workload(999, 4), "chol numpy", 0.9),
+        (Workload(1000, 4), "chol mlx", None),
     ],
 )
 def test_goals(workload, pair, least):
@@ -160,6 +165,18 @@ def test_a_table_shows_the_speed_up_the_goal_and_the_ceiling():
         ["500 x 4", "1.00 ±5%", "2.00 ±0%", "2.00x", "0.9x met", "50% copy"],
         ["500 x 8", "4.00 ±0%", "2.00 ±0%", "0.500x", "0.9x MISSED", "50% copy"],
     ]
+
+
+def test_on_the_cpu_chol_is_held_to_the_fastest_peer_on_each_shape():
+    shapes = Workload(1000, 4), Workload(1000, 8)
+    times = {"chol": (1, 1), "numpy": (8, 4), "mlx": (1, 1), "torch": (2, 8)}
+    columns = [
+        Column(name, {shape: Measurement((each,)) for shape, each in zip(shapes, seconds, strict=True)})
+        for name, seconds in times.items()
+    ]
+    (contest,) = tables.contests(columns, shapes)
+    assert [(contest.speedup(shape), contest.is_met(shape)) for shape in shapes] == [(2, False), (4, True)]
+    assert contest.yardstick == "the fastest of numpy, torch"
 
 
 def test_timings_reach_records_tables_and_a_plot(bench, tmp_path):

@@ -23,12 +23,18 @@ _OVER_TORCH = {
     (16, 8): 1.0,  # the cost of a call
 }
 
-GPU_SHAPES = tuple(_OVER_TORCH)
+# On PyTorch's own tensors, where these are higher than the above. The first holds for every operation.
+_ON_TENSORS = {(16, 8): 2.0, (4096, 32): 5.0, (1024, 64): 5.0}
+_LEAST_ON_TENSORS = 0.95
+
+GPU_SHAPES = tuple(_OVER_TORCH | _ON_TENSORS)
 CPU_SHAPES = (
-    *((100_000, 2), (100_000, 4), (10_000, 4), (10_000, 8)),
+    *((100_000, 2), (100_000, 4), (10_000, 4), (10_000, 8), (1000, 16), (1000, 32), (1000, 64)),
     *((500, 4), (500, 8), (500, 16), (500, 32), (500, 64)),
-    *((1, 256), (1, 1024)),
+    *((1, 3), (1, 256), (1, 1024)),
 )
+# The CPU's goals are over the fastest of these, on one thread.
+CPU_PEERS = ("numpy", "scipy", "torch", "jax")
 
 
 def goal(workload: Workload, target: str, baseline: str) -> float | None:
@@ -37,8 +43,10 @@ def goal(workload: Workload, target: str, baseline: str) -> float | None:
         return None
     if (target, baseline) == ("chol-cuda", "torch-cuda"):
         return _over_torch(workload)
-    if (target, baseline, workload.operation) == ("chol", "numpy", Operation.FACTOR):
-        return _over_numpy(workload)
+    if (target, baseline) == ("chol-torch-cuda", "torch-cuda"):
+        return _on_tensors(workload)
+    if target == "chol" and baseline in CPU_PEERS:
+        return _over_cpu_peers(workload)
     return None
 
 
@@ -51,10 +59,16 @@ def _over_torch(workload: Workload) -> float | None:
     return max(ratio * 2 / 3, 0.95)
 
 
-def _over_numpy(workload: Workload) -> float | None:
-    single = workload.dtype == "float32"
-    if single and workload.batch >= 10_000 and workload.n <= 8:
-        return 3.0 if workload.n <= 4 else 2.0
-    if workload.batch >= 500 or (workload.batch == 1 and workload.n >= 256):
-        return 0.9 if single else 0.7
-    return None
+def _on_tensors(workload: Workload) -> float:
+    shape = workload.batch, workload.n
+    if workload.operation is not Operation.FACTOR:
+        return _ON_TENSORS[shape] if shape == (16, 8) else _LEAST_ON_TENSORS
+    if shape in _ON_TENSORS and workload.dtype == "float32":
+        return _ON_TENSORS[shape]
+    return _over_torch(workload) or _LEAST_ON_TENSORS
+
+
+def _over_cpu_peers(workload: Workload) -> float:
+    if workload.batch < 1000 or workload.n > 64:
+        return 0.9
+    return 3.0 if workload.n <= 32 else 1.5

@@ -36,7 +36,7 @@ def _draw(axes: Axes, contest: Contest, names: list[str]) -> None:
     workloads, baseline = contest.workloads, contest.baseline
     rows = range(len(workloads))
     for column in contest.columns:
-        if column is baseline:
+        if contest.rivals == (column,):
             axes.axvline(1, color="0.3", linewidth=1, label=_literal(column.target))
             continue
         values = [contest.speedup(w, column) if baseline else column.median(w) for w in workloads]
@@ -58,7 +58,7 @@ def _draw(axes: Axes, contest: Contest, names: list[str]) -> None:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 2000 else (1,)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}" + "x" * bool(baseline)))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set_xlabel(f"speed relative to {_literal(baseline.target)}" if baseline else "seconds per call")
+    axes.set_xlabel(f"speed relative to {_literal(contest.yardstick)}" if baseline else "seconds per call")
     axes.set_yticks(rows, [workload.shape for workload in workloads])
     axes.set(title=workloads[0].kind, ylabel="batch x n", ylim=(len(workloads) - 0.5, -0.5))
     axes.grid(color="0.9")

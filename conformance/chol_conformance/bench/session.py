@@ -77,7 +77,7 @@ class Session:
         column, remaining = Column(target.name), iter(workloads)
         try:
             while not column.complete:
-                with Worker(target, self.python, _every_core(), self.timeout) as worker:
+                with Worker(target, self.python, _every_core() | _steady_kernels(), self.timeout) as worker:
                     self.columns[target.name] = column
                     for workload in remaining:
                         measurement = column.measurements[workload] = _measure(worker, workload)
@@ -103,6 +103,11 @@ def _every_core() -> dict[str, str]:
     """A worker's default of one BLAS thread is for sharing the machine. Here it has the machine alone."""
     chosen = {"OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"} & os.environ.keys()
     return {} if chosen else {"OPENBLAS_NUM_THREADS": str(usable_cores())}
+
+
+def _steady_kernels() -> dict[str, str]:
+    """Otherwise chol would be timed on the kernels that stand in while its exact ones compile."""
+    return {"CHOL_SPECIALIZE": os.environ.get("CHOL_SPECIALIZE") or "always"}
 
 
 def _measure(worker: Worker, workload: Workload) -> Measurement:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import chol
 from chol_conformance.bench import threshold
-from chol_conformance.bench.goals import goal
+from chol_conformance.bench.goals import CPU_PEERS, goal
 from chol_conformance.bench.measurement import Measurement
 from chol_conformance.bench.session import Column, Session
 from chol_conformance.bench.workload import Workload
@@ -45,11 +45,22 @@ class Contest:
         others = {column.target: column for column in self.columns[1:]}
         return next((others[name] for name in (*_USUAL_BASELINES, *others) if name in others), None)
 
+    @property
+    def rivals(self) -> tuple[Column, ...]:
+        """Whose best time the subject is held to: for chol on the CPU its peers, or else the baseline."""
+        peers = tuple(column for column in self.columns[1:] if column.target in CPU_PEERS)
+        return peers if peers and self.columns[0].target == "chol" else tuple(filter(None, [self.baseline]))
+
     def speedup(self, workload: Workload, column: Column | None = None) -> float | None:
-        """The baseline's time over that of `column`, or of the subject."""
+        """The rivals' best time over that of `column`, or of the subject."""
         ours = (column or self.columns[0]).median(workload)
-        theirs = self.baseline.median(workload) if self.baseline else None
+        theirs = min(filter(None, (rival.median(workload) for rival in self.rivals)), default=None)
         return theirs / ours if ours and theirs else None
+
+    @property
+    def yardstick(self) -> str:
+        names = [rival.target for rival in self.rivals]
+        return f"the fastest of {', '.join(names)}" if len(names) > 1 else "".join(names)
 
     def goal(self, workload: Workload) -> float | None:
         return goal(workload, self.columns[0].target, self.baseline.target) if self.baseline else None
@@ -99,7 +110,7 @@ def _timing_table(contest: Contest, session: Session) -> Table:
     notes = []
     if baseline:
         cells["speed-up"] = [_times(contest.speedup(workload)) for workload in contest.workloads]
-        notes.append(f"Speed-up: the time of {baseline.target} over that of {subject.target}.")
+        notes.append(f"Speed-up: the time of {contest.yardstick} over that of {subject.target}.")
     if any(map(contest.goal, contest.workloads)):
         verdicts = {True: " met", False: " MISSED", None: ""}
         goals = ((contest.goal(workload), contest.is_met(workload)) for workload in contest.workloads)

@@ -1,7 +1,7 @@
 """Time chol beside other libraries and bare cuSOLVER, and check every result.
 
 With no options it times the shapes that chol has speed goals for, on the GPU if there is one. The first
-target is compared with PyTorch on the GPU, with NumPy on the CPU, or else with the second target.
+target is compared with PyTorch on the GPU, with the CPU's fastest library, or else with the second target.
 """
 
 from __future__ import annotations
@@ -33,9 +33,10 @@ from chol_conformance.run.watch import termination_as_ctrl_c
 from chol_conformance.targets import Device, Target
 from chol_conformance.worker import DEFAULT_TIMEOUT
 
-_CPU_TARGETS = ("chol", "numpy", "torch", "jax", "mlx")
+_CPU_TARGETS = ("chol", "numpy", "scipy", "torch", "jax", "mlx")
 _GPU_TARGETS = (
     "chol-cuda",
+    "chol-torch-cuda",
     "torch-cuda",
     "jax-cuda",
     "cupy",
@@ -198,8 +199,8 @@ def _judge_goals(contests: Sequence[tables.Contest]) -> ExitCode:
     verdicts = {contest.is_met(workload) for contest in contests for workload in contest.workloads} - {None}
     if not verdicts:
         raise NothingRanError(
-            "--require-goals judged nothing. Goals hold for chol over numpy and chol-cuda over torch-cuda, "
-            "on the default shapes."
+            "--require-goals judged nothing. Goals hold in float32 and float64, for chol over numpy, scipy, "
+            "torch or jax, and for chol-torch-cuda or chol-cuda over torch-cuda. Name chol's target first."
         )
     return ExitCode.OK if all(verdicts) else ExitCode.FINDING
 
