@@ -171,7 +171,7 @@ def _traps_in_factoring() -> Iterator[Case]:
                       n=(4, 8, 17, 64, 129), batch=((), (3,)))
     yield from _block("family dtype", "family triangle batch", "family n", family=("identity", *TWINS),
                       n=(3, 8, 64), batch=((), (3,)))
-    yield from _block("n triangle", family=("equicorrelated",), n=(64, 300), batch=((),))
+    yield from _block("n triangle", "n dtype", family=("equicorrelated",), n=(64, 300), batch=((),))
     yield from _block("family defect", "family dtype", "family triangle batch", batch=((), (3,)),
                       family=("negative-zero-pivot", "cancelled-pivot", "overflowing-row"),
                       defect=[(1, 1), (3, 3), (8, 5), (33, 33)])
@@ -200,8 +200,9 @@ def _traps_in_systems() -> Iterator[Case]:
                       defect=[(1, 1), (8, 8), (64, 33)], batch=((), (3,)))
     yield from _block("columns n", "columns batch", family=dense, operation=solve,
                       columns=(65, 129, 257, 1025), n=(2, 33), batch=FEW)
-    yield from _block("operation n", family=(*dense, "equicorrelated-factor"), operation=SYSTEMS,
-                      columns=(1, 65), n=(257, 520), batch=((),), dtype=("float32", "float64"))
+    yield from _block("operation n", "operation family dtype", family=(*dense, "equicorrelated-factor"),
+                      operation=SYSTEMS, columns=(1, 65), n=(257, 520), batch=((),),
+                      dtype=("float32", "float64"))
     for n in (3, 8):  # equal extents let one axis pass for another
         yield from _block("flags batch", family=dense, operation=solve, columns=(n,), n=(n,),
                           batch=((n,), (2,)), flags=[(), ("one-side",), ("one-factor",)])
