@@ -154,6 +154,8 @@ class TriangularSolve(Measured):
                          dtype=("complex64",))
         yield from block("flags", family=_UNIT[1:], flags=_WAYS[len(_SIDES):], n=(3, 8), batch=FEW)
         yield from block("layout", layout=STRIDED, n=(8,), columns=(1,), batch=((),), flags=_SIDES[:1])
+        yield from block("flags", family=("ill-conditioned",), flags=_SIDES, n=(8,), columns=(3,),
+                         batch=((3,),), dtype=("float64",))
         yield from block("family defect", "family flags", "family batch", family=bad, flags=_SIDES,
                          defect=[(1, 1), (3, 2), (8, 8), (64, 33)], batch=((), (3,)))
         yield from block("scenario batch", "scenario n", scenario=ORDERING, n=(8, 64), batch=((), (3,)))
