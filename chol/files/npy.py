@@ -34,7 +34,7 @@ class _Header:
 def read_array(file: IO[bytes], options: ReadOptions) -> NDArray[Any]:
     header = _read_header(file)
     dtype = _working_dtype(header.dtype)
-    if not header.is_square:
+    if not header.is_square and not (options.rectangular and len(header.shape) >= 2):
         raise InputError(f"the array has shape {header.shape}, which is not square. It must be (..., n, n).")
     if min(header.shape) <= 0:
         raise InputError(f"the array is empty: its shape is {header.shape}. Check the step that wrote it.")

@@ -22,6 +22,7 @@ class ReadOptions:
     key: str | None = None  # which array of an .npz or Octave file
     decimal: Literal["point", "comma"] | None = None
     labels: Literal["none", "rows", "columns", "both"] | None = None
+    rectangular: bool = False  # whether one of NumPy's files may hold matrices that are not square
 
     @staticmethod
     def add_arguments(parser: argparse.ArgumentParser) -> None:

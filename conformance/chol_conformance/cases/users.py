@@ -38,7 +38,11 @@ def user_cases(
         while family in families:
             family = f"{stem}-{len(families) + 1}" if family == stem else f"{family}_"
         if matrix.ndim < 2 or not (own := list(_cases(family, matrix.shape, dtype, operations))):
-            raise InputError(f"{name} has shape {matrix.shape}; give a square matrix, or a stack of them.")
+            takers = ", ".join(each.name for each in DEFINITIONS.values() if each.rectangular)
+            raise InputError(
+                f"{name} has shape {matrix.shape}; give a square matrix, or a stack of them. "
+                f"For any other matrix, --operation must be one of {takers}."
+            )
         if dtype not in DTYPES:
             raise InputError(f"{name} holds {matrix.dtype}; save it as one of {', '.join(DTYPES)}.")
         families[family] = np.asarray(matrix, dtype)

@@ -8,6 +8,7 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from chol.errors import InputError, NothingRanError
@@ -188,7 +189,7 @@ def read_users_matrix(path: Path, reading: ReadOptions) -> Array:
     def note(text: str) -> None:
         print(printable(f"{path}: {text}"), file=sys.stderr)
 
-    matrix = read_matrix(path, reading, note=note)
+    matrix = read_matrix(path, replace(reading, rectangular=True), note=note)
     if matrix.shape[-1:] == matrix.shape[-2:-1] and (asymmetry := describe_asymmetry(matrix)):
         note(f"warning: {asymmetry} A case that names a triangle uses that one.")
     return matrix
