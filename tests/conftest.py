@@ -1,4 +1,4 @@
-"""The GPU switch, and the public matrices."""
+"""The GPU switch, NVIDIA's wheels, and the public matrices."""
 
 import functools
 import subprocess
@@ -25,6 +25,25 @@ def pytest_runtest_setup(item):
         if item.config.getoption("--require-gpu"):
             pytest.fail(f"--require-gpu was given, but there is no GPU path: {reason}", pytrace=False)
         pytest.skip(f"no GPU path: {reason}")
+
+
+@pytest.fixture(scope="session")
+def uv_install():
+    """Install as links into uv's cache, so that each of NVIDIA's wheels is fetched and stored once."""
+
+    def install(*arguments, python=sys.executable):
+        command = [sys.executable, "-m", "uv", "pip", "install", "--link-mode=hardlink", "-p", python]
+        done = subprocess.run([*command, *arguments], capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+
+    return install
+
+
+@pytest.fixture(scope="session")
+def headers(uv_install, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("headers")
+    uv_install("--target", folder, "cuda-toolkit[cccl,crt,cublas,cudart,cusolver,cusparse,nvjitlink]==13.0.0")
+    return folder / "nvidia/cu13/include"
 
 
 @pytest.fixture(scope="session")

@@ -94,6 +94,10 @@ def blocked(a, upper):
     return apply(in_blocks, a, upper)
 
 
+def keyword_only(a, *, upper=False):
+    return left(a, upper)
+
+
 def raising(a, upper):
     factor, info = left(a, upper)
     if info.any():
@@ -125,8 +129,11 @@ def strict_factor(a, upper, out=None):
 
 
 def solve(factor, b, upper):
+    if b.ndim == 1:
+        return solve(factor, b[:, None], upper)[..., 0]
     lower = np.tril(adjoint(factor) if upper else factor)
-    x = np.array(b, b.dtype.newbyteorder("="))
+    shape = (*np.broadcast_shapes(factor.shape[:-2], b.shape[:-2]), *b.shape[-2:])
+    x = np.array(np.broadcast_to(b, shape), b.dtype.newbyteorder("="))
     with np.errstate(all="ignore"):
         for i in range(x.shape[-2]):
             x[..., i, :] -= (lower[..., i, None, :i] @ x[..., :i, :])[..., 0, :]
@@ -161,6 +168,7 @@ CORRECT = (
     "right",
     "reciprocal",
     "blocked",
+    "keyword_only",
     "raising",
     "nan_filling",
     "leaving_the_other_half",
@@ -653,6 +661,76 @@ def remembers_the_last_array(a, upper):
     return LAST[1]
 
 
+@wrong("aliased-result", "*identity*")
+def returns_the_identity_itself(a, upper):
+    factor, info = left(a, upper)
+    return a if a.size and (a == np.eye(a.shape[-1])).all() else factor, info
+
+
+BY_DIAGONAL = {}
+
+
+@wrong("accuracy", "after-twin/*")
+def remembers_by_the_diagonal(a, upper):
+    factor, info = BY_DIAGONAL.setdefault((a.shape, upper, diagonal(a).tobytes()), left(a, upper))
+    return factor.copy(), info
+
+
+BY_ADDRESS = {}
+
+
+@wrong("accuracy", "after-twin/*")
+def remembers_by_address_and_diagonal(a, upper):
+    key = a.ctypes.data, a.shape, upper, diagonal(a).tobytes()
+    _, (factor, info) = BY_ADDRESS.setdefault(key, (a, left(a, upper)))  # holding `a` keeps its address taken
+    return factor.copy(), info
+
+
+@wrong("accuracy", "stray-band/*")
+@edits
+def band_read_from_the_first_column(a, upper, factor, info):
+    if a.shape[-1] > 2 and not (a[..., 0, 2:] if upper else a[..., 2:, 0]).any():
+        factor[...] = np.tril(np.triu(factor, -1), 1)
+
+
+@wrong("missed-failure", "overflowing-row@*")
+def checks_the_input_and_not_the_pivots(a, upper):
+    if not np.isfinite(np.triu(a) if upper else np.tril(a)).all():
+        return left(a, upper)
+    return apply(left_looking, a, upper, good=lambda pivot: not pivot <= 0)
+
+
+@wrong("missed-failure", "negative-zero*")
+def negative_zero_passes(a, upper):
+    return raising_only_if(lambda pivot: not (pivot > 0 or (pivot == 0 and np.signbit(pivot))), a, upper)
+
+
+COMPILED = set()
+
+
+@wrong("false-failure", "wishart/*/byte-swapped")
+def converts_only_while_compiling(a, upper):
+    if a.dtype.isnative:
+        COMPILED.add(a.shape)
+    return left(a.view(a.dtype.newbyteorder("=")) if a.shape in COMPILED else a, upper)
+
+
+def summing_in_a_short_register(a):
+    """A sum of many terms is cut short at each step, and not rounded."""
+    for j in range(len(a)):
+        sums = np.zeros(len(a) - j, a.dtype)
+        for k in range(j):
+            sums = ((sums + a[j:, k] * a[j, k]).view(np.uint32) & 0xFFFFFFF8).view(a.dtype)
+        a[j:, j] -= sums
+        a[j:, j] /= np.sqrt(a[j, j])
+    return 0
+
+
+@wrong("accuracy", "equicorrelated/*/float32/*")
+def long_sums_drift(a, upper):
+    return apply(summing_in_a_short_register, a, upper) if a.dtype == np.float32 else left(a, upper)
+
+
 NEED_FULL = {"grid_limit"}
 
 
@@ -702,3 +780,60 @@ wrong_system(
     "solve*:failed*",
     solve=lambda f, b, upper: np.nan_to_num(solve(f, b, upper)),
 )
+
+
+def matrix_of(factor, upper):
+    lower = np.tril(adjoint(factor) if upper else factor)
+    return lower @ adjoint(lower)
+
+
+def first_sides_only(count):
+    def truncated(factor, b, upper):
+        x = solve(factor, b, upper)
+        x[..., count:] = b[..., count:]
+        return x
+
+    return truncated
+
+
+def solve_skipping_zeros(factor, b, upper):
+    factor = factor.copy()
+    diagonal(factor)[diagonal(factor) == 0] = 1
+    return solve(factor, b, upper)
+
+
+def solve_guessing_vectors(factor, b, upper):
+    if b.ndim == 2 and b.shape == factor.shape[:-1]:
+        return solve(factor, b[..., None], upper)[..., 0]
+    return solve(factor, b, upper)
+
+
+def solve_without_broadcasting(factor, b, upper):
+    if factor.shape[:-1] != b.shape[:-1]:
+        raise ValueError("the shapes do not agree")
+    return solve(factor, b, upper)
+
+
+not_broadcasting = strictly(solve=solve_without_broadcasting)
+wrong_system(
+    "inverse_by_pinv",
+    "accuracy",
+    "inverse:two-scales*",
+    inverse=lambda f, upper: np.linalg.pinv(matrix_of(f, upper)),
+)
+wrong_system(
+    "solve_by_least_squares",
+    "accuracy",
+    "solve*:two-scales/*/single/*",
+    solve=lambda f, b, upper: np.linalg.lstsq(matrix_of(f, upper), b)[0],
+)
+wrong_system(
+    "large_solve_in_tf32",
+    "accuracy",
+    "solve*/n5??/*/float32/*",
+    solve=lambda f, b, upper: solve(tf32(f) if f.shape[-1] > 512 else f, b, upper),
+)
+wrong_system("solve_skips_a_zero_pivot", "missed-failure", "solve*:singular*", solve=solve_skipping_zeros)
+wrong_system("solve_stops_at_64_sides", "accuracy", "solve*:dense*", solve=first_sides_only(64))
+wrong_system("solve_stops_at_the_grid_limit", "accuracy", "solve524*", solve=first_sides_only(524_280))
+wrong_system("solve_takes_a_square_b_for_vectors", "shape", "solve*+one-side:*", solve=solve_guessing_vectors)

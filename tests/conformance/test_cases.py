@@ -13,26 +13,35 @@ import pytest
 
 from chol.errors import InputError
 from chol_conformance import cases
-from chol_conformance.cases.case import DTYPES, Case, Operation, Scenario, Triangle, Truth
-from chol_conformance.cases.covering import cover
-from chol_conformance.cases.families import FAMILIES
-from chol_conformance.cases.layouts import LAYOUTS
-from chol_conformance.cases.support import why_invalid
-from chol_conformance.contract import Contract, NonFinite, Reads
-from chol_conformance.exchange import Variant
+from chol_conformance.cases.validity import why_invalid
+from chol_conformance.inputs.covering import cover
+from chol_conformance.inputs.layouts import LAYOUTS
+from chol_conformance.model.case import DTYPES, Case, Operation, Scenario, Triangle, Truth
+from chol_conformance.model.contract import Contract, NonFinite, Reads
+from chol_conformance.model.outcome import Variant
+from chol_conformance.operations import DEFINITIONS
+from chol_conformance.operations.cholesky.families import CORE, FAMILIES
 
 # Stored records are compared by case id and input digest. Changing either means recording the baselines anew.
-IDS = {"quick": "962edd7817f06995", "full": "cb11e2c105892e6e", "huge": "90855072944db5c2"}
+# These are of the cases that the baselines hold, with which each suite begins.
+IDS = {
+    "quick": (2429, "962edd7817f06995"),
+    "full": (6934, "cb11e2c105892e6e"),
+    "huge": (3, "90855072944db5c2"),
+}
 INPUTS = "8ae005b447614b3f"
 
 DIGEST_INPUTS = """
 import hashlib
 from chol_conformance import cases
-from chol_conformance.contract import Contract, Reads
+from chol_conformance.model.contract import Contract, Reads
 
 contract = Contract(reads=Reads.BOTH, factor_reads=Reads.BOTH)
-digests = [cases.make_trial(case, contract).digest for case in cases.suite("quick")]
+suite = cases.suite("quick", "all")
+digests = [cases.make_trial(case, contract).digest for case in suite[:2429]]
 print(hashlib.sha256("".join(digests).encode()).hexdigest()[:16])
+for case in {(case.operation, case.family, case.dtype): case for case in suite[2429:]}.values():
+    print(case.id, cases.make_trial(case, contract).digest)
 """
 
 BOUNDARIES = sorted({2**power + step for power in range(1, 9) for step in (-1, 0, 1)})
@@ -62,21 +71,29 @@ def members(case_id):
 
 @pytest.mark.parametrize("name", cases.SUITES)
 def test_ids_are_stable_distinct_and_valid(name):
-    suite = cases.suite(name)
-    assert hashlib.sha256(" ".join(case.id for case in suite).encode()).hexdigest()[:16] == IDS[name]
+    count, digest = IDS[name]
+    ids = " ".join(case.id for case in cases.suite(name)[:count])
+    assert hashlib.sha256(ids.encode()).hexdigest()[:16] == digest
+    suite = cases.suite(name, "all")
     assert [Case.parse(case.id) for case in suite] == list(suite)
     assert len(set(suite)) == len(suite)
     assert not any(map(why_invalid, suite))
 
 
-@pytest.mark.parametrize("plain_cpu", [False, True])
-def test_inputs_are_the_same_bits_whatever_the_instruction_set(plain_cpu):
+def test_inputs_are_the_same_bits_whatever_the_instruction_set():
+    own = input_digests(plain_cpu=False)
+    assert own[0] == INPUTS
+    assert len(own) > 500
+    assert input_digests(plain_cpu=True) == own
+
+
+def input_digests(plain_cpu):
     variables = {"OPENBLAS_NUM_THREADS": "1"}
     if plain_cpu:
         variables["NPY_DISABLE_CPU_FEATURES"] = " ".join(np._core._multiarray_umath.__cpu_dispatch__)
         variables["OPENBLAS_CORETYPE"] = "Nehalem"
     command = [sys.executable, "-c", DIGEST_INPUTS]
-    assert subprocess.check_output(command, env=os.environ | variables, text=True).strip() == INPUTS
+    return subprocess.check_output(command, env=os.environ | variables, text=True).splitlines()
 
 
 def test_quick_covers_what_the_docs_say():
@@ -89,9 +106,11 @@ def test_quick_covers_what_the_docs_say():
         assert every(fitting, DTYPES, Triangle) <= seen("layout", "dtype", "triangle", batch=batch)
     for n in (63, 64, 65, 128, 129):
         assert every(LAYOUTS) <= seen("layout", n=n)
-    ordinary = [name for name, family in FAMILIES.items() if not family.of_factors and not family.sizes]
+    ordinary = [name for name, family in CORE.items() if not family.sizes]
     assert every(ordinary, DTYPES, Triangle) <= seen("family", "dtype", "triangle")
-    assert {case.family for case in cases.suite("quick")} == set(FAMILIES)
+    for name, definition in DEFINITIONS.items():
+        unused = set(definition.families) - {case.family for case in cases.suite("quick", name)}
+        assert unused <= {"inf-below"}, name  # it hangs LAPACK, so it is in `full`
     assert {case.scenario for case in cases.suite("quick")} == set(Scenario)
     assert {((0,),), ((2, 0),), ((1031,),)} <= seen("batch")
 
@@ -111,13 +130,14 @@ def test_full_goes_further():
     features = ("n", "layout", "dtype", "triangle")
     assert every(BOUNDARIES[1:-6], LAYOUTS, DTYPES, Triangle) <= seen(*features, suite="full")
     assert every(range(131), Triangle) <= seen("n", "triangle", suite="full")
-    assert 10 <= sum(case.n >= 1024 for case in full) <= 15
-    assert max(case.n for case in full) == 2048
+    assert 10 <= sum(case.n >= 1024 for case in full) <= 25
+    assert max(case.n for case in full) == 2049
     assert max(math.prod(case.batch) for case in full) > 524_280
 
 
 def test_huge_overflows_a_32_bit_index():
-    assert all(math.prod(case.batch) * case.n**2 > 2**31 for case in cases.suite("huge"))
+    sizes = [math.prod(case.batch) * case.n**2 for case in cases.suite("huge", "factor")]
+    assert min(sizes) > 2**31
 
 
 def test_a_covering_design_is_complete_small_and_within_its_constraints():
@@ -137,15 +157,15 @@ def first_bad_pivot(a):
         if not np.isfinite(block).all() or (block.diagonal().real <= 0).any():
             return k
         roots = np.sqrt(block.diagonal().real)
-        if np.linalg.eigvalsh(block / roots[:, None] / roots)[0] <= 0:
+        with np.errstate(all="ignore"):
+            scaled = block / roots[:, None] / roots
+        if not np.isfinite(scaled).all() or np.linalg.eigvalsh(scaled)[0] <= 0:
             return k
     return 0
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(
-    "name", [name for name, f in FAMILIES.items() if f.truth is not Truth.BORDERLINE and not f.of_factors]
-)
+@pytest.mark.parametrize("name", [name for name, f in FAMILIES.items() if f.truth is not Truth.BORDERLINE])
 def test_a_family_is_what_it_claims(name, dtype):
     pivot = 9 if FAMILIES[name].first_pivot else None
     trial = cases.make_trial(Case(name, 17, (4,), dtype, pivot=pivot), Contract())
@@ -217,6 +237,8 @@ def test_junk_goes_only_where_the_contract_allows(promises, variants, kept):
         (Case("wishart", 3), {"max_n": 2}, "n = 2"),
         (Case("wishart", 2, scenario=Scenario.GRAPH), {}, "graph"),
         (Case("dense-factor", 2, operation=Operation.INVERSE), {}, "inverse"),
+        (Case("wishart", 2, m=3), {"aspects": ("square",)}, "tall"),
+        (Case("wishart", 0), {"empty_matrices": False}, "empty"),
         (Case("wishart", 10**7), {}, "GiB"),
     ],
 )
@@ -235,6 +257,11 @@ def test_a_case_outside_the_contract_is_unsupported(case, promises, reason):
         ("zero-row@3/n2/single/float32/lower/c", "from 1 to n"),
         ("solve2:wishart/n2/single/float32/lower/c", "not for the operation"),
         ("solve:dense-factor/n2/single/float32/lower/c", "right-hand sides"),
+        ("lv:general/n2/single/float32/full/c", "there is no operation"),
+        ("lu:general/n2/single/float32/lower/c", "has no triangle"),
+        ("eigh:general/n2/single/float32/full/c", "needs a triangle"),
+        ("eigh:general/n3x2/single/float32/lower/c", "only square"),
+        ("qr+unit:general/n2/single/float32/full/c", "takes no flags"),
         ("file-k.npy/n2/single/float32/lower/c", "--matrix"),
     ],
 )

@@ -13,11 +13,12 @@ import numpy as np
 import pytest
 
 from chol_conformance import cases, targets
-from chol_conformance.cases.case import Case
-from chol_conformance.contract import Contract, Failure, NonFinite
-from chol_conformance.exchange import Mishap, Outcome, Raised, Reply
-from chol_conformance.judge import accuracy, factor, judge
-from chol_conformance.judge.findings import Check
+from chol_conformance.checks.examination import Check
+from chol_conformance.judge import judge
+from chol_conformance.model.case import Case
+from chol_conformance.model.contract import Contract, Failure, NonFinite
+from chol_conformance.model.outcome import Mishap, Outcome, Raised, Reply
+from chol_conformance.operations.cholesky import accuracy, entries
 from chol_conformance.records.record import Status
 from chol_conformance.replay import script_for
 from chol_conformance.replay.witness import witness
@@ -67,10 +68,21 @@ def test_a_correct_cholesky_passes(share, name):
     assert len(results) > 200
 
 
+def test_a_solve_that_does_not_broadcast_is_unsupported_there_and_not_failed():
+    flagged = [case for case in cases.suite("quick") if case.flags]
+    with Worker(specimen("not_broadcasting")) as plain, Worker(specimen("strict")) as broadcasting:
+        for worker, refused in ((plain, Status.UNSUPPORTED), (broadcasting, Status.PASS)):
+            found = {(case.flags, try_case(worker, case).result.status) for case in flagged if case.batch}
+            assert found == {((flag,), refused) for flag in ("vector", "one-side", "one-factor")}
+        assert try_case(plain, replace(flagged[0], flags=())).result.status is Status.PASS
+
+
 @pytest.mark.parametrize("name", ["numpy", "scipy", "torch"])
 def test_a_library_passes_on_finite_input(name):
     pytest.importorskip(name)
     finite = [case for case in cases.suite("quick")[::7] if "nan" not in case.family and case.n]
+    if name != "torch":  # OpenBLAS lets a NaN pivot pass, and this family makes one on the way
+        finite = [case for case in finite if case.family != "overflowing-row"]
     with Worker(targets.resolve(name)) as worker:
         results = [try_case(worker, case).result for case in finite]
     assert [(r.case.id, r.findings, r.detail) for r in results if r.status.is_fault] == []
@@ -85,7 +97,8 @@ def test_a_wrong_cholesky_fails_for_the_right_reason(name):
 
 
 def test_every_check_has_a_wrong_cholesky():
-    assert {check for check, _ in specimens["WRONG"].values()} == set(Check)
+    of_other_operations = {Check.PIVOTING, Check.ORDER, Check.ORTHOGONALITY}  # see test_operations.py
+    assert {check for check, _ in specimens["WRONG"].values()} == set(Check) - of_other_operations
 
 
 def run_script(source, folder):
@@ -106,6 +119,13 @@ SCRIPTED["false-failure"] = "absolute_threshold"
         "solve_scales_by_a_zero_norm",
         "half_an_inverse",
         "solve_hides_a_failure",
+        "reuses_its_output",
+        "remembers_the_last_array",
+        "remembers_by_the_diagonal",
+        "remembers_by_address_and_diagonal",
+        "workspace_shared_between_threads",
+        "solve_takes_a_square_b_for_vectors",
+        "converts_only_while_compiling",
     ],
 )
 def test_the_script_fails_until_the_fault_is_mended(name, tmp_path):
@@ -120,12 +140,11 @@ def test_the_script_fails_until_the_fault_is_mended(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["reuses_its_output", "remembers_the_last_array"])
-def test_a_fault_that_needs_other_calls_says_so_and_gets_no_script(name):
+def test_a_fault_that_needs_other_calls_says_so(name):
     fault = first_fault(name)
     assert fault.result.findings[0].observed.startswith("between calls on other matrices")
     target = adapter_for(specimen(name)).target
     assert witness(fault, target.contract)[1] is fault.outcome.replies[-1]
-    assert script_for(fault, target, timeout=10) is None
 
 
 @pytest.mark.parametrize(
@@ -268,7 +287,7 @@ def test_a_very_large_matrix_is_judged_by_its_band(monkeypatch, order, upper, en
         output[entry[:: -1 if upper else 1]] += change
         return {"output": output}
 
-    monkeypatch.setattr(factor, "VERY_LARGE", 64)
+    monkeypatch.setattr(entries, "VERY_LARGE", 64)
     case = replace(
         Case.parse("tridiagonal/n8/single/complex64/lower/c"), triangle="upper" if upper else "lower"
     )

@@ -113,11 +113,18 @@ def test_a_users_matrix_shrinks_to_a_leading_block(replay):
     assert "it reproduces the failure" in text
 
 
-def test_a_race_between_threads_has_no_script(replay):
+def test_a_race_between_threads_gets_a_script(replay):
     case = "wishart/n1/single/float64/lower/c/threads"
     code, text = replay(case, "workspace_shared_between_threads", "--repeat", "3", "-o", "race.py")
     assert code == 1
+    assert "Wrote race.py and ran it: it reproduces" in text
+
+
+def test_overlapping_arrays_get_no_script(replay):
+    code, text = replay("wishart/n2/single/float64/lower/c/overlap", "output_clobbers_input", "-o", "none.py")
+    assert code == 1
     assert "No short script" in text
+    assert not Path("none.py").exists()
 
 
 @pytest.mark.parametrize(

@@ -15,20 +15,23 @@ import chol_conformance
 from chol.errors import InputError
 from chol_conformance import targets
 from chol_conformance.cases import make_trial, suite, why_unsupported
-from chol_conformance.cases.case import Case, Operation, Scenario, Triangle
-from chol_conformance.cases.layouts import LAYOUTS
-from chol_conformance.contract import Contract, Failure
-from chol_conformance.exchange import Call, Mishap, Variant
 from chol_conformance.expectations import known_faults, mark
+from chol_conformance.inputs.layouts import LAYOUTS
 from chol_conformance.judge import judge
+from chol_conformance.model.case import Case, Operation, Scenario, Triangle
+from chol_conformance.model.contract import Contract, Failure
+from chol_conformance.model.outcome import Call, Mishap, Variant
+from chol_conformance.operations import DEFINITIONS
 from chol_conformance.records import Status
+from chol_conformance.replay.call import call_source
+from chol_conformance.targets.column_major import by_columns
 from chol_conformance.targets.declaration import declaration_of
 from chol_conformance.worker import Worker
 
 gpu = pytest.mark.gpu
 HOST_ONLY = {"read-only", "byte-swapped"}
 NOT_IN_TORCH = HOST_ONLY | {"reversed-rows", "reversed-columns", "reversed-batch"}
-NOT_IN_JAX = set(LAYOUTS) - {"c", "flush", "read-only"}
+NOT_IN_JAX = set(LAYOUTS) - {"c", "flush", "read-only", "byte-swapped"}
 NOT_IN_CUSOLVER = HOST_ONLY | {
     "broadcast-inner",
     "fortran",
@@ -65,9 +68,10 @@ def verdict(worker, case):
 
 def each_operation(contract, **fields):
     for operation in contract.operations:
-        family = "wishart" if operation is Operation.FACTOR else "dense-factor"
-        columns = 3 if operation is Operation.SOLVE else None
-        for triangle in contract.triangles:
+        definition = DEFINITIONS[operation]
+        family = next(name for name in ("wishart", "dense-factor", "general") if name in definition.families)
+        columns = 3 if definition.has_sides else None
+        for triangle in contract.of(operation).triangles if definition.has_triangle else (None,):
             yield Case(family, 5, triangle=triangle, operation=operation, columns=columns, **fields)
 
 
@@ -198,27 +202,36 @@ def test_strides_reach_the_function_or_the_case_is_unsupported(tmp_path, arrays,
         *(pytest.param(f"cusolver-{x}", NOT_IN_CUSOLVER, marks=gpu) for x in ("xpotrf", "potrf", "batched")),
     ],
 )
-def test_an_adapter_and_its_snippet_agree_on_every_operation(name, lacks):
+def test_an_adapter_and_its_source_agree_on_every_operation(name, lacks):
     with started(name) as worker:
         results = {layout: verdict(worker, Case("wishart", 5, (2, 3), layout=layout)) for layout in LAYOUTS}
         known = [entry for entry in known_faults(name) if entry.applies(name, worker.environment())]
+        if name == "jax":  # it is given the layout, and some releases misread it
+            assert results.pop("byte-swapped").status in (Status.PASS, Status.FAIL)
         for layout, result in results.items():
             expected = Status.UNSUPPORTED if layout in lacks else Status.PASS
             assert result.status is expected or mark(result, known).known, result
-        dtype = worker.contract.dtypes[-1]
         layout = "c" if "padded-rows" in lacks else "padded-rows"
-        cases = list(each_operation(worker.contract, dtype=dtype, layout=layout))
+        cases = [
+            replace(case, dtype=worker.contract.of(case.operation).dtypes[-1])
+            for case in each_operation(worker.contract, layout=layout)
+        ]
         script = []
         for case in cases:
             trial = make_trial(case, worker.contract)
             outcome = worker.run(case, trial.calls)
             assert judge(trial, worker.contract, outcome).status is Status.PASS, case.id
-            views = ", ".join(map(source_of, trial.calls[0].operands))
-            expected = outcome.replies[0].output.tolist()
-            script += [
-                worker.target.snippet(case),
-                f"np.testing.assert_allclose(call({views})[0], {expected})",
-            ]
+            first, *others = trial.calls[0].operands
+            views = ", ".join(
+                map(source_of, (by_columns(first) if worker.target.binding else first, *others))
+            )
+            expected = [output.tolist() for output in outcome.replies[0].outputs]
+            source = (
+                f"{call_source(worker.target, case)}\n"
+                f"for output, expected in zip(alone({views})[0], {expected}, strict=True):\n"
+                "    np.testing.assert_allclose(output, expected)"
+            )
+            script.append(f"exec({source!r}, {{}})")
     subprocess.run([sys.executable, "-"], input="\n".join(script), text=True, check=True)
 
 
@@ -235,24 +248,26 @@ def test_quick_spares_jax_most_compiling_but_few_families():
     ]
     taken = [case for case in plain if jax.why_not_quick(case) is None]
     assert len({replace(case, family="", pivot=None) for case in taken}) < 250
-    assert len({case.family for case in plain} - {case.family for case in taken}) <= 2
+    left_out = {case.family for case in plain} - {case.family for case in taken}
+    of_large_shapes = {"many-wisharts", "many-factors", "equicorrelated-factor"}
+    assert len(left_out - of_large_shapes) <= 2
     assert not any(map(numpy.why_not_quick, plain))
 
 
-def test_every_builtin_target_has_a_snippet_for_all_that_it_does():
+def test_every_builtin_target_has_source_for_all_that_it_does():
     for target in targets.catalog():
         for case in each_operation(target.contract):
-            source = target.snippet(case)
+            source = call_source(target, case)
             compile(source, target.name, "exec")
             assert "chol_conformance" not in source
 
 
-def test_the_snippet_of_a_function_calls_it_on_its_own_arrays(tmp_path):
+def test_the_source_for_a_function_calls_it_on_its_own_arrays(tmp_path):
     needing("mlx")
     target = user_target(tmp_path, "@target(arrays='mlx')\ndef factor(a, upper): return a.square(), upper")
     with Worker(target) as worker:
-        snippet = worker.target.snippet(Case("wishart", 2, triangle=Triangle.UPPER))
-    script = f"{snippet}\noutput, info = call(np.arange(4.0)[::-2]); print(output, info)"
+        source = call_source(worker.target, Case("wishart", 2, triangle=Triangle.UPPER))
+    script = f"{source}\n(output,), info = alone(np.arange(4.0)[::-2]); print(output, info)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[9. 1.] True\n"
 
 

@@ -16,9 +16,9 @@ import pytest
 
 from chol.errors import InputError, UnavailableError
 from chol_conformance import targets
-from chol_conformance.cases.case import Case, Scenario
-from chol_conformance.cases.layouts import LAYOUTS
-from chol_conformance.exchange import Call, Mishap, Variant
+from chol_conformance.inputs.layouts import LAYOUTS
+from chol_conformance.model.case import Case, Scenario
+from chol_conformance.model.outcome import Call, Mishap, Variant
 from chol_conformance.worker import RequestError, Worker, why_unavailable
 from chol_conformance.worker.paths import without_absolute_paths
 from chol_conformance.worker.scenarios import perform

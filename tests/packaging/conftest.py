@@ -47,16 +47,6 @@ def project():
 
 
 @pytest.fixture(scope="session")
-def uv_install():
-    """Install as links into uv's cache, so that each of NVIDIA's wheels is fetched and stored once."""
-
-    def install(*arguments, python=sys.executable):
-        _run(sys.executable, "-m", "uv", "pip", "install", "--link-mode=hardlink", "-p", python, *arguments)
-
-    return install
-
-
-@pytest.fixture(scope="session")
 def new_environment(tmp_path_factory, uv_install):
     """Make a fresh virtual environment with these packages, and return its interpreter."""
 

@@ -194,13 +194,6 @@ def test_a_binary_wheel_maps_its_own_libraries_past_another_release(
     assert {each["package"] for each in answer.json["findings"]} <= {pins.for_major(major).cupy_distribution}
 
 
-@pytest.fixture(scope="module")
-def headers(uv_install, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("headers")
-    uv_install("--target", folder, "cuda-toolkit[cccl,crt,cublas,cudart,cusolver,cusparse,nvjitlink]==13.0.0")
-    return folder / "nvidia/cu13/include"
-
-
 @pytest.fixture
 def compile_check(project, headers, run, tmp_path):
     """Compile link.c against the bindings as they are now, and return the compiler's complaints."""
