@@ -1,4 +1,4 @@
-"""A conformance suite for Cholesky implementations. `target` declares what your own function promises."""
+"""A conformance suite for dense linear algebra. `target` declares what your own function promises."""
 
 from __future__ import annotations
 

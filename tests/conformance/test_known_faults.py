@@ -15,7 +15,7 @@ from chol_conformance.worker import Worker
 
 ENTRIES = expectations.read(targets.KNOWN_FAULTS)
 PAGE = (Path(__file__).parents[2] / "docs" / "known-faults.md").read_text()
-EXAMPLES = [Case.parse(text) for text in re.findall(r"[` ]([^` ]+/n\d+/[^` ]+)[` ]", PAGE)]
+EXAMPLES = [Case.parse(text) for text in re.findall(r"[` ]([^` ]+/n[\dx]+/[^` ]+)[` ]", PAGE)]
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: f"{entry.target[0]}:{entry.case[0]}")
@@ -24,7 +24,7 @@ def test_an_entry_names_other_libraries_real_cases_and_checks_and_is_documented(
     assert named
     assert all(target.library != "chol" for target in named)
     assert "*" not in entry.check
-    assert any(entry.names_case(case.id) for case in (*cases.suite("full"), *cases.suite("huge")))
+    assert any(entry.names_case(case.id) for case in (*cases.suite("full", "all"), *cases.suite("huge")))
     assert any(entry.names_case(case.id) for case in EXAMPLES)
 
 

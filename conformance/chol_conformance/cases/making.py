@@ -92,7 +92,7 @@ def _pivots(case: Case, family: Family, count: int) -> Array:
 def _calls(
     case: Case, contract: Contract, family: Family | None, values: tuple[Array, ...], digest: str
 ) -> tuple[Call, ...]:
-    layouts = (LAYOUTS[case.layout], *[_layout_of_sides(case)] * (len(values) - 1))
+    layouts = (LAYOUTS[case.layout], *[_layout_of_sides(case, family)] * (len(values) - 1))
     operands = tuple(layout.place(each, math.nan) for layout, each in zip(layouts, values, strict=True))
     plain = Call(Variant.PLAIN, operands)
     if values[0].size >= VERY_LARGE or (family and family.once):
@@ -111,8 +111,10 @@ def _calls(
     return replace(plain, before=before, probes_state=probed), Call(Variant.REPEAT, operands), *spoiled
 
 
-def _layout_of_sides(case: Case) -> Layout:
+def _layout_of_sides(case: Case, family: Family | None) -> Layout:
     """An odd number of right-hand sides share the first operand's layout. An even number get another."""
+    if family and family.sides_layout and case.batch:
+        return LAYOUTS[family.sides_layout]
     if (case.columns or 1) % 2 and LAYOUTS[case.layout].broadcast is None:
         return LAYOUTS[case.layout]
     return LAYOUTS["transposed" if case.layout == "c" else "c"]

@@ -32,7 +32,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="T",
-        help="a name from `targets`, module:function or file.py:function; repeat for more",
+        help="a name from `targets`, module:function, file.py:function or lapack:PATH; repeat for more",
     )
     add(
         "--operation",

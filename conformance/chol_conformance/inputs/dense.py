@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -92,6 +93,15 @@ def _with_spectrum(order: Order, values: Array) -> Array:
 @DENSE.add("orthogonal")
 def _orthogonal(order: Order) -> Array:
     return _with_spectrum(order, np.ones(min(order.m, order.n)))
+
+
+@DENSE.add("nearly-orthogonal")
+def _nearly_orthogonal(order: Order) -> Array:
+    """Columns of length 1, of which only the first and the last are not orthogonal."""
+    a = _with_spectrum(replace(order, hermitian=False), np.ones(min(order.m, order.n)))
+    if order.n > 2:
+        a[..., -1] = 0.6 * a[..., -1] + 0.8 * a[..., 0]
+    return _finished(a, order)
 
 
 @DENSE.add("condition-500")

@@ -25,6 +25,7 @@ _TWO_SCALES = 2.0**27
 @FACTORS.add("many-factors", once=True)
 @FACTORS.add("sparse-sides")
 @FACTORS.add("mixed-sides")
+@FACTORS.add("shared-sides", sides_layout="broadcast")
 @FACTORS.add("real-sides")
 @FACTORS.add("imaginary-sides")
 @FACTORS.add("diagonal-sides")
@@ -124,7 +125,15 @@ def _with_heavy_diagonal(a: Array, order: Order) -> Array:
 
 FACTORS.update(patterned(_with_heavy_diagonal), **after_twins(dense_factor))
 # What marks these families is in `b`.
-OF_SIDES = ("sparse-sides", "mixed-sides", "real-sides", "imaginary-sides", "diagonal-sides", "nan-side")
+OF_SIDES = (
+    "sparse-sides",
+    "mixed-sides",
+    "shared-sides",
+    "real-sides",
+    "imaginary-sides",
+    "diagonal-sides",
+    "nan-side",
+)
 
 
 def row_scales(case: Case) -> Array:
@@ -164,6 +173,8 @@ def right_hand_sides(
         b *= np.resize(
             np.ldexp(1.0, np.array([-1, 1, 0]) * (np.finfo(case.dtype).maxexp * 5 // 8)), b.shape[-1]
         )
+    elif case.family == "shared-sides":
+        b[...] = b[:1]
     elif case.family == "real-sides":
         b[...] = b.real
     elif case.family == "imaginary-sides" and draws.is_complex:

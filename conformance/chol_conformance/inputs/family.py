@@ -69,6 +69,7 @@ class Family:
     signed_zeros: bool = False  # it means each -0.0 that it makes
     probes_state: bool = False  # small cases are also called between calls on other matrices
     twin: Callable[[Array], Array] | None = None  # from an operand, a look-alike to call the target on first
+    sides_layout: str | None = None  # of the right-hand sides of a batch, whatever the case's layout
     once: bool = False  # it is for cases so long that they get no repeat and no junk
     plainer: str | None = None  # a family that is easier to read, for shrinking to try
     sizes: tuple[int, ...] | None = None  # the only sizes that it comes in

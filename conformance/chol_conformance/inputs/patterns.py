@@ -65,6 +65,12 @@ def _lookalikes(order: Order) -> Array:
     return np.where(_stray(order), -a, a)
 
 
+def _cancelling(order: Order) -> Array:
+    """Signs that alternate, so that every block of even width sums to zero."""
+    a: Array = (0.5 - _offsets(order) % 2) + 2.0 * (_offsets(order) == 0)
+    return a
+
+
 def patterned(finish: Callable[[Array, Order], Array]) -> Families:
     """A family for each pattern. `finish` makes a valid input of entries of size about 1, and keeps zeros."""
 
@@ -77,4 +83,5 @@ def patterned(finish: Callable[[Array, Order], Array]) -> Families:
 
     families = Families({name: family(pattern) for name, pattern in PATTERNS.items()})
     families["stray-toeplitz"] = Family(lambda order: finish(_lookalikes(order), order))
+    families["cancelling"] = Family(lambda order: finish(_cancelling(order), order))
     return families

@@ -60,6 +60,7 @@ class Contract:
     repeatable: bool = True  # the same call gives the same bits
     empty_matrices: bool = True
     aspects: tuple[str, ...] = ASPECTS  # of the matrices that it takes
+    broadcasts: bool = False  # a solve takes a vector, or one operand for a whole batch; else that is tried
     lacks: tuple[str, ...] = ()  # flags of a case that it does not take, such as "right"
     departures: tuple[tuple[Operation, Contract], ...] = ()  # for operations that promise otherwise
 

@@ -14,7 +14,7 @@ from chol_conformance.inputs.family import Family
 from chol_conformance.inputs.twins import TWINS
 from chol_conformance.model.case import Case, Triangle, Truth
 from chol_conformance.model.outcome import Array
-from chol_conformance.operations.measured import Measured
+from chol_conformance.operations.measured import Measured, may_overflow
 
 _ILL_CONDITIONED = (
     "condition-sqrt",
@@ -44,7 +44,11 @@ class Decomposition(Measured):
 
     def foresee(self, members: Array) -> tuple[Truth, Array]:
         finite = np.asarray(np.isfinite(members).all(axis=(1, 2)))
-        return (Truth.FACTORS if finite.all() else Truth.FAILS), (~finite).astype(np.int64)
+        if not finite.all():
+            return Truth.FAILS, (~finite).astype(np.int64)
+        limits = np.finfo(members.dtype)
+        extreme = may_overflow(members) | (np.abs(members).max(axis=(1, 2)) < limits.smallest_normal)
+        return (Truth.BORDERLINE if extreme.any() else Truth.FACTORS), extreme.astype(np.int64)
 
     def flops(self, case: Case) -> float:
         return 10.0 * case.rows * case.n * min(case.rows, case.n)

@@ -23,7 +23,7 @@ from chol_conformance.operations.definition import Form
 # In these a pivot can be exactly zero, or be flushed to it.
 _SINGULAR = (
     "small-integers", "zero", "antidiagonal", "condition-max", "near-singular", "rank-deficient",
-    "singular-hermitian", "constant", "triangular", "hessenberg",
+    "singular-hermitian", "constant", "hessenberg",
 )  # fmt: skip
 
 
@@ -64,7 +64,7 @@ class Lu(Decomposition):
 
     def foresee(self, members: Array) -> tuple[Truth, Array]:
         truth, pivots = super().foresee(members)
-        return (truth, pivots) if truth is Truth.FAILS else (Truth.BORDERLINE, pivots + 1)
+        return (truth, pivots) if truth is Truth.FAILS else (Truth.BORDERLINE, np.ones_like(pivots))
 
     def excused(self, found: Examination, trial: Trial) -> Array:
         """A singular matrix is factored all the same, and `info` names the first zero on U's diagonal."""

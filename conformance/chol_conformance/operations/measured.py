@@ -54,6 +54,8 @@ class Measured(Definition):
         answered = ~hopeless & ((info == 0) | self.excused(found, trial))
         gave_up = ~answered & ((trial.pivots == 0) | (trial.truth is Truth.FACTORS))
         found.report_members(role or Check.FALSE_FAILURE, gave_up, lambda m: (f"info = {info[m]}", "0"))
+        if trial.truth is Truth.BORDERLINE:
+            answered &= ~(may_overflow(trial.members()) & (non_finite > 0))
         found.rows = answered * max(trial.case.n, trial.case.rows)
         found.report_members(
             role or Check.NON_FINITE,
@@ -124,7 +126,8 @@ class Measured(Definition):
                 *(() if self.excused(found, trial)[member] else ['assert code == 0, f"info = {code}"']),
                 'assert finite, f"the result is not finite:\\n{results}"',
                 f"for measure in {self.measures.__name__}({operands}, *results{arguments}):",
-                '    assert measure.values[0] <= measure.bound, f"{measure.formula} = {measure.values[0]:.3g}"',
+                "    value = measure.values[0]",
+                '    assert value <= measure.bound, f"{measure.formula} = {value:.3g}"',
             ]
             return Assertions("\n".join(lines), (self.measures, stacked))
         return Assertions("\n".join(lines))
@@ -132,6 +135,13 @@ class Measured(Definition):
     def info_assertion(self) -> str:
         """A statement on `code` and `results`, for an operation whose `info` names a place."""
         raise NotImplementedError
+
+
+def may_overflow(members: Array) -> Array:
+    """The members so large that a right answer, or a step on the way to one, may not be representable."""
+    return np.asarray(
+        np.abs(members).max(axis=(1, 2)) > np.finfo(members.dtype).max / (4 * max(members.shape[1:]))
+    )
 
 
 def stacked(operand: Array, shape: tuple[int, int, int]) -> Array:

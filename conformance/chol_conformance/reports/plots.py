@@ -53,7 +53,7 @@ def sketch_paths(sketch: Sketch) -> dict[str, str]:
 
 
 def error_plots(columns: Sequence[Column], *, across_targets: bool = False) -> list[Plot]:
-    """The worst error near each power of two: a plot for each target and operation, a line for each column or dtype."""
+    """The worst error near each power of two: a plot by target and operation, a line by column or dtype."""
     worst: dict[str, dict[tuple[int, str], dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
     for index, column in enumerate(columns):
         for target, record in column.records.items():

@@ -69,12 +69,17 @@ def _own_matrices(record: Record) -> Iterator[Statement]:
             by_file[result.case.family.removeprefix(USERS_PREFIX)].append(result)
     for name, results in by_file.items():
         outcomes = "; ".join(
-            f"{result.case.triangle}: {conduct(result, exact=True)}"
+            f"{_call(result)}: {conduct(result, exact=True)}"
             + f" ({result.truth}: {result.status})" * bool(result.behaviour)
             for result in results
         )
         faulty = any(result.status.is_fault for result in results)
         yield Statement(f"{record.target} on {name}: {outcomes}", Tone.BAD if faulty else Tone.QUIET)
+
+
+def _call(result: Result) -> str:
+    """The operation, where the id names it, and the triangle."""
+    return " ".join(filter(None, (result.case.id.rpartition(":")[0], result.case.triangle)))
 
 
 def _run_verdict(records: Sequence[Record], groups: Sequence[Group]) -> Statement:

@@ -53,7 +53,7 @@ class Examiner:
     def _why_not_offered(self, worker: Worker) -> str | None:
         """A call that no contract promises is judged only where the target gets its plainest form right."""
         plainest = DEFINITIONS[self._case.operation].prerequisite(self._case)
-        if plainest is None:
+        if plainest is None or worker.contract.of(self._case.operation).broadcasts:
             return None
         trial = make_trial(plainest, worker.contract)
         if judge(trial, worker.contract, worker.run(plainest, trial.calls)).status is Status.PASS:

@@ -34,6 +34,7 @@ def _chol() -> Iterator[Target]:
             non_finite=NonFinite.FAILS,
             ignores_imaginary_diagonal=True,
             fills_failure_with_nan=True,
+            broadcasts=True,
         )
         yield Target(name, f"chol on the {where}", "chol", contract, device, needs, "auto")
         factor_only = replace(contract, operations=(Operation.FACTOR,))  # solve and inverse take no method

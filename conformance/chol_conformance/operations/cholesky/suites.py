@@ -37,7 +37,7 @@ DOUBTFUL = _families(Truth.BORDERLINE, planted=True)
 MAIN_DEFECTS = ("negative-pivot", "nan-pivot", "zero-row")
 FACTORS = ("dense-factor", "graded-factor")
 SYSTEMS = (Operation.SOLVE, Operation.INVERSE)
-STRUCTURED = (*PATTERNS, "stray-toeplitz")
+STRUCTURED = (*PATTERNS, "stray-toeplitz", "cancelling")
 _BLOCKS = Blocks(FAMILIES | FACTOR_FAMILIES, family=("wishart",), triangle=tuple(Triangle))
 
 
@@ -189,6 +189,8 @@ def _traps_in_systems() -> Iterator[Case]:
                       operation=SYSTEMS, columns=(1, 3), n=(8, 64), batch=((), (3,)))
     yield from _block("family dtype", "family n", family=OF_SIDES[1:-1], operation=solve,
                       columns=(3,), n=(3, 8), batch=FEW)
+    yield from _block("batch triangle", family=("shared-sides",), operation=solve,
+                      columns=(1, 2), n=(8,), batch=((3,), (3, 2)))
     yield from _block("n dtype", family=("steep-factor",), operation=solve,
                       columns=(3,), n=(8, 129), batch=FEW)
     yield from _block("layout", family=dense, operation=solve,
