@@ -110,7 +110,8 @@ def test_quick_covers_what_the_docs_say():
     assert every(ordinary, DTYPES, Triangle) <= seen("family", "dtype", "triangle")
     for name, definition in DEFINITIONS.items():
         unused = set(definition.families) - {case.family for case in cases.suite("quick", name)}
-        assert unused <= {"inf-below"}, name  # it hangs LAPACK, so it is in `full`
+        # A steep factor is for solving with. "inf-below" hangs LAPACK, so only `full` has it.
+        assert unused <= {"steep-factor" if name is Operation.INVERSE else "inf-below"}, name
     assert {case.scenario for case in cases.suite("quick")} == set(Scenario)
     assert {((0,),), ((2, 0),), ((1031,),)} <= seen("batch")
 
