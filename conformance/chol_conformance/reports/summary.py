@@ -9,7 +9,7 @@ from chol.errors import ExitCode
 from chol_conformance.cases.users import USERS_PREFIX, is_users
 from chol_conformance.comparison import Column, Comparison, Flip, Group, Kind, Steady, group_faults
 from chol_conformance.invocation import NO_OPTIONS
-from chol_conformance.records import Record
+from chol_conformance.records import Record, Result
 from chol_conformance.reports import tables
 from chol_conformance.reports.content import Report, Row, Statement, Tone, counted, listed
 from chol_conformance.reports.evidence import Replay, conduct
