@@ -17,7 +17,7 @@ import pytest
 from chol.errors import InputError, UnavailableError
 from chol_conformance import targets
 from chol_conformance.inputs.layouts import LAYOUTS
-from chol_conformance.model.case import Case, Scenario
+from chol_conformance.model.case import Case, Operation, Scenario
 from chol_conformance.model.outcome import Call, Mishap, Variant
 from chol_conformance.worker import RequestError, Worker, why_unavailable
 from chol_conformance.worker.paths import without_absolute_paths
@@ -328,7 +328,7 @@ def test_arrays_cross_to_another_major_version_of_numpy(tmp_path):
     subprocess.run(install, check=True)
     with Worker(targets.resolve("numpy"), python) as worker:
         assert_works(worker)
-        assert worker.contract.triangles == ("lower",)
+        assert worker.contract.of(Operation.FACTOR).triangles == ("lower",)
         assert ("numpy", "1.26.4") in {(x.name, x.version) for x in worker.environment().libraries}
 
 
