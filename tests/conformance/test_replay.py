@@ -140,3 +140,15 @@ def test_a_case_that_cannot_run_is_explained(replay, case, expected, message):
     assert code == expected
     assert message in text
     assert "Traceback" not in text
+
+
+def test_a_call_that_ends_the_process_with_status_0_gets_a_script_that_fails(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("stops.py").write_text("import os\ndef factor(a, upper): os._exit(0)")
+    assert (
+        main(["replay", "wishart/n1/single/float64/lower/c", "--target", "stops.py:factor", "-o", "r.py"])
+        == 1
+    )
+    assert "it reproduces the failure" in capsys.readouterr().out
+    Path("stops.py").write_text("def factor(a, upper): return a**0.5")
+    assert subprocess.run([sys.executable, "r.py"], check=False).returncode == 0

@@ -161,4 +161,6 @@ def _with_junk(variant: Variant, case: Case, contract: Contract, values: Array) 
     # Gaps that hold NaN expose a stray read; those that hold a number expose a stray update.
     junk = np.full(n, math.nan) if variant is Variant.NAN else np.arange(n) % 13 * 2.5 - 16.25
     spoiled = np.where(read, values, (junk * (1 + 2j if is_complex else 1)).astype(case.dtype))
+    if variant is Variant.NAN and not read.diagonal().any():
+        diagonal_of(spoiled)[..., 1::2] = math.inf
     return layout.place(spoiled, junk[0])

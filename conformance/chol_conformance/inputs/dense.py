@@ -95,6 +95,13 @@ def _orthogonal(order: Order) -> Array:
     return _with_spectrum(order, np.ones(min(order.m, order.n)))
 
 
+@DENSE.add("drifted-orthogonal")
+def _drifted_orthogonal(order: Order) -> Array:
+    """Orthonormal to any loose tolerance, and not to working precision."""
+    a = _with_spectrum(replace(order, hermitian=False), np.ones(min(order.m, order.n)))
+    return _finished(a + order.draws.entries(*order.shape) * (4096 * order.eps), order)
+
+
 @DENSE.add("nearly-orthogonal")
 def _nearly_orthogonal(order: Order) -> Array:
     """Columns of length 1, of which only the first and the last are not orthogonal."""
@@ -161,6 +168,17 @@ def _singular_hermitian(order: Order) -> Array:
     a = matrices.mirrored(order.draws.entries(order.count, size, size))
     a[:, size // 2, :] = a[:, :, size // 2] = 0
     return _leading(order, a)
+
+
+def _hermitian_with_diagonal(order: Order, value: float) -> Array:
+    size = max(order.m, order.n)
+    a = matrices.mirrored(order.draws.entries(order.count, size, size))
+    matrices.diagonal_of(a)[...] = value
+    return _leading(order, a)
+
+
+DENSE.add("hollow")(lambda order: _hermitian_with_diagonal(order, 0))
+DENSE.add("faint-diagonal")(lambda order: _hermitian_with_diagonal(order, math.sqrt(order.eps)))
 
 
 @DENSE.add("complex-symmetric")

@@ -27,6 +27,8 @@ _TWO_SCALES = 2.0**27
 @FACTORS.add("mixed-sides")
 @FACTORS.add("shared-sides", sides_layout="broadcast")
 @FACTORS.add("real-sides")
+@FACTORS.add("inner-sides")
+@FACTORS.add("triangular-sides")
 @FACTORS.add("imaginary-sides")
 @FACTORS.add("diagonal-sides")
 @FACTORS.add("nan-side", Truth.FAILS, first_pivot=1)
@@ -125,15 +127,7 @@ def _with_heavy_diagonal(a: Array, order: Order) -> Array:
 
 FACTORS.update(patterned(_with_heavy_diagonal), **after_twins(dense_factor))
 # What marks these families is in `b`.
-OF_SIDES = (
-    "sparse-sides",
-    "mixed-sides",
-    "shared-sides",
-    "real-sides",
-    "imaginary-sides",
-    "diagonal-sides",
-    "nan-side",
-)
+OF_SIDES = tuple(name for name in FACTORS if name.endswith(("-sides", "-side")))
 
 
 def row_scales(case: Case) -> Array:
@@ -165,22 +159,30 @@ def right_hand_sides(
     if case.family == "equicorrelated-factor":
         x = x / 8 + 1
     b: Array = (apply(factors, x) * scales).astype(case.dtype) + 0
-    if case.family == "sparse-sides":
-        # The first column starts halfway down, the second is empty, and any others keep one entry in three.
-        b[:, : case.n // 2, 0] = b[:, :, 1:2] = 0
-        b[:, :, 2:] = np.where(draws.below(3, *b[:, :, 2:].shape), 0, b[:, :, 2:])
-    elif case.family == "mixed-sides":  # no one scale or threshold serves every column
-        b *= np.resize(
-            np.ldexp(1.0, np.array([-1, 1, 0]) * (np.finfo(case.dtype).maxexp * 5 // 8)), b.shape[-1]
-        )
-    elif case.family == "shared-sides":
-        b[...] = b[:1]
-    elif case.family == "real-sides":
-        b[...] = b.real
-    elif case.family == "imaginary-sides" and draws.is_complex:
-        b.real[...] = 0
-    elif case.family == "diagonal-sides":  # as when an inverse is wanted; if square, it is Hermitian
-        b[...] = np.eye(*b.shape[1:]) * (1 + np.arange(b.shape[2]))
-    elif case.family == "nan-side":
+    if case.family == "nan-side":
         b[pivots > 0, pivots[pivots > 0] - 1, -1] = math.nan
+    elif case.family in OF_SIDES:
+        _shape_sides(case.family.removesuffix("-sides"), b, draws)
     return b
+
+
+def _shape_sides(kind: str, b: Array, draws: Draws) -> None:
+    _, n, columns = b.shape
+    if kind == "sparse":
+        # The first column starts halfway down, the second is empty, and any others keep one entry in three.
+        b[:, : n // 2, 0] = b[:, :, 1:2] = 0
+        b[:, :, 2:] = np.where(draws.below(3, *b[:, :, 2:].shape), 0, b[:, :, 2:])
+    elif kind == "mixed":  # no one scale or threshold serves every column
+        b *= np.resize(np.ldexp(1.0, np.array([-1, 1, 0]) * (np.finfo(b.dtype).maxexp * 5 // 8)), columns)
+    elif kind == "shared":
+        b[...] = b[:1]
+    elif kind == "real":
+        b[...] = b.real
+    elif kind == "imaginary" and draws.is_complex:
+        b.real[...] = 0
+    elif kind == "diagonal":  # as when an inverse is wanted; if square, it is Hermitian
+        b[...] = np.eye(n, columns) * (1 + np.arange(columns))
+    elif kind == "triangular":  # one triangle of it is the identity's
+        b[...] = np.triu(b, 1) + np.eye(n, columns)
+    elif kind == "inner":  # the first and last columns say nothing of the rest
+        b[:, :, 0] = b[:, :, -1] = 0

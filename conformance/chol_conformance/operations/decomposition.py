@@ -26,6 +26,7 @@ _ILL_CONDITIONED = (
 )
 _NON_FINITE = tuple(name for name, family in DENSE.items() if family.truth is Truth.FAILS)
 _FINITE = tuple(name for name, family in DENSE.items() if family.first_pivot is None and not family.once)
+_SHORTCUTS = ("drifted-orthogonal", "hollow", "faint-diagonal")  # each is for one kind of fast path
 _SINGLE = ("float32", "complex64")
 
 
@@ -70,7 +71,7 @@ class Decomposition(Measured):
         small = _squares(1, 2, 3, 4, 5, 8, 16, 17, 31, 32, 33)
         small += self._oblongs((3, 1), (8, 3), (32, 17), (33, 8))
         medium = _squares(*around(64), 128, 129) + self._oblongs((65, 64), (129, 64), (1031, 3))
-        others, single = _FINITE[1:], ("float32",)
+        others, single = [name for name in _FINITE[1:] if name not in _SHORTCUTS], ("float32",)
         yield from block("shape dtype", "shape batch", "shape triangle", "dtype triangle batch",
                          shape=small, batch=((), (3,)))
         yield from block("shape batch", "dtype triangle batch", shape=medium, batch=FEW)
@@ -91,6 +92,7 @@ class Decomposition(Measured):
         if self.rectangular:
             yield from block("family shape", family=("condition-500", *_ILL_CONDITIONED), batch=((),),
                              shape=[(2050, 4), *self._oblongs((300, 8))])
+        yield from block("family dtype", family=_SHORTCUTS, n=(8,), batch=FEW)
         yield from block("defect batch", family=("zero-column",), batch=FEW,
                          defect=[(1, 1), (3, 1), (8, 5), (64, 64)])
         yield from block("family defect", "family dtype", "family batch", "family triangle",

@@ -23,7 +23,7 @@ from chol_conformance.operations.definition import Form
 # In these a pivot can be exactly zero, or be flushed to it.
 _SINGULAR = (
     "small-integers", "zero", "antidiagonal", "condition-max", "near-singular", "rank-deficient",
-    "singular-hermitian", "constant", "hessenberg",
+    "singular-hermitian", "constant", "hollow", "hessenberg",
 )  # fmt: skip
 
 

@@ -77,7 +77,7 @@ class Measured(Definition):
         tainted = not all(np.isfinite(stack).all() for stack in trial.stacks)
         if contract.non_finite is NonFinite.UNDEFINED if tainted else contract.failure is Failure.UNDEFINED:
             return
-        why = "the input holds NaN or Inf" if tainted else "the matrix is singular"
+        why = "the input holds NaN or Inf" if tainted else "it has no finite answer"
         expected = f"an error, or NaN or Inf in the result: {why}"
         found.report_members(
             Check.MISSED_FAILURE, silent, lambda _: ("a finite result and no error", expected)

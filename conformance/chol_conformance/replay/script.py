@@ -97,6 +97,7 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
         check=check,
         finding=result.findings[0] if result.findings else None,
         detail=result.detail,
+        stops_quietly=result.detail.startswith("exited with status 0"),
         call_source=call_source(target, case, assertions.needs),
         circumstance=circumstance,
         operands=given(call.operands),

@@ -290,6 +290,15 @@ def _negative_zero_pivot(order: Order) -> Array:
     return _with_diagonal_entry(_diagonal(order), order, -0.0)
 
 
+@TRAPS.add("negative-definite", Truth.FAILS, first_pivot=1)
+def _negative_definite(order: Order) -> Array:
+    """From row k on. An even number of negative pivots leaves the determinant positive."""
+    a = _diagonal(order)
+    for member, k in zip(*order.defects, strict=True):
+        a[member, k:] *= -1
+    return a
+
+
 @TRAPS.add("cancelled-pivot", Truth.FAILS, first_pivot=2)
 def _cancelled_pivot(order: Order) -> Array:
     """Rows k - 1 and k end in [[1, 1], [1, 1]], so pivot k is exactly zero though no entry is."""

@@ -38,6 +38,7 @@ MAIN_DEFECTS = ("negative-pivot", "nan-pivot", "zero-row")
 FACTORS = ("dense-factor", "graded-factor")
 SYSTEMS = (Operation.SOLVE, Operation.INVERSE)
 STRUCTURED = (*PATTERNS, "stray-toeplitz", "cancelling")
+SHAPED_SIDES = sorted(set(OF_SIDES) - {"sparse-sides", "nan-side"})
 _BLOCKS = Blocks(FAMILIES | FACTOR_FAMILIES, family=("wishart",), triangle=tuple(Triangle))
 
 
@@ -176,6 +177,8 @@ def _traps_in_factoring() -> Iterator[Case]:
                       family=("negative-zero-pivot", "cancelled-pivot", "overflowing-row"),
                       defect=[(1, 1), (3, 3), (8, 5), (33, 33)])
     yield from _block("n", n=(513, 600), batch=((),), dtype=("float32",))
+    yield from _block("defect batch", family=("negative-definite",), batch=((), (3,), (300,)),
+                      defect=[(2, 1), (3, 2), (4, 1)])
     yield Case("many-wisharts", 2, (65537,), "float32")
     yield Case("many-wisharts", 64, (300,), "float32", Triangle.UPPER)
 
@@ -187,8 +190,11 @@ def _traps_in_systems() -> Iterator[Case]:
                       operation=SYSTEMS, columns=(1, 3), n=(3, 8, 64), batch=((), (3,)))
     yield from _block("operation family n", "operation family triangle", family=STRUCTURED,
                       operation=SYSTEMS, columns=(1, 3), n=(8, 64), batch=((), (3,)))
-    yield from _block("family dtype", "family n", family=OF_SIDES[1:-1], operation=solve,
+    yield from _block("family dtype", "family n", family=SHAPED_SIDES, operation=solve,
                       columns=(3,), n=(3, 8), batch=FEW)
+    yield from _block("dtype", family=("overflowing-inverse",), operation=SYSTEMS[1:], n=(3,), batch=FEW)
+    yield from _block("family triangle", family=("diagonal-sides", "triangular-sides"), operation=solve,
+                      columns=(3,), n=(3,), batch=FEW)
     yield from _block("batch triangle", family=("shared-sides",), operation=solve,
                       columns=(1, 2), n=(8,), batch=((3,), (3, 2)))
     yield from _block("n dtype", family=("steep-factor",), operation=solve,
@@ -198,7 +204,7 @@ def _traps_in_systems() -> Iterator[Case]:
     yield from _block("operation family defect", "operation family batch", "operation family triangle",
                       family=("singular-factor", "nan-in-factor"), operation=SYSTEMS, columns=(1, 3),
                       defect=[(1, 1), (3, 2), (8, 8), (64, 33)], batch=((), (3,)))
-    yield from _block("defect", "batch", family=OF_SIDES[-1:], operation=solve, columns=(1, 3),
+    yield from _block("defect", "batch", family=("nan-side",), operation=solve, columns=(1, 3),
                       defect=[(1, 1), (8, 8), (64, 33)], batch=((), (3,)))
     yield from _block("columns n", "columns batch", family=dense, operation=solve,
                       columns=(65, 129, 257, 1025), n=(2, 33), batch=FEW)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -20,10 +21,10 @@ from chol_conformance.checks.measure import (
 )
 from chol_conformance.inputs import factors
 from chol_conformance.inputs.draws import Draws
-from chol_conformance.inputs.family import Family
+from chol_conformance.inputs.family import Family, Order
 from chol_conformance.inputs.matrices import adjoint, as_lower, diagonal_of, read_half, rough_product
 from chol_conformance.inputs.trial import Trial
-from chol_conformance.model.case import Case, Operation
+from chol_conformance.model.case import Case, Operation, Truth
 from chol_conformance.model.contract import Contract
 from chol_conformance.model.outcome import Array
 from chol_conformance.operations.cholesky import suites
@@ -164,12 +165,16 @@ def _first_for_all(stack: Array) -> Array:
     return np.broadcast_to(stack[:1], stack.shape)
 
 
+def _overflowing_inverse(order: Order) -> Array:
+    return factors.dense_factor(order) * math.ldexp(1, -order.maxexp * 5 // 8)
+
+
 class Inverse(_System):
     name = Operation.INVERSE
     operands = ("factor",)
     families: ClassVar[Mapping[str, Family]] = {
         name: family for name, family in factors.FACTORS.items() if name not in factors.OF_SIDES
-    }
+    } | {"overflowing-inverse": Family(_overflowing_inverse, Truth.FAILS)}
     measures = staticmethod(inverse_measures)
 
     def settings(self, trial: Trial) -> dict[str, Any]:
