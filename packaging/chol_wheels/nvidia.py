@@ -48,11 +48,33 @@ def is_driver(file_name: str) -> bool:
     return any(pins.matches(_plain(file_name), entry.driver_libraries) for entry in pins.table().values())
 
 
+def is_copy(path: str, soname: str | None) -> bool:
+    """Whether a binary is one of NVIDIA's libraries, by its file name or its SONAME."""
+    names = filter(None, (path.rpartition("/")[2], soname))
+    return any(component_name(name) or is_driver(name) for name in names)
+
+
+def uncovered_name(file_name: str) -> str | None:
+    """The product that a library belongs to, if it is NVIDIA's but outside the table: `cufile`, say."""
+    found = (name for name in _UNCOVERED if re.match(rf"lib{name}[A-Za-z0-9]*[-._]", file_name))
+    return next(map(str.lower, found), None)
+
+
 def is_library_wheel(name: str) -> bool:
     """Whether a distribution is NVIDIA's own wheel of a library, in the table or not."""
     words = canonicalize_name(name).split("-")
     uncovered = words[0] in ("nvidia", "cutensor") and any(each.lower() in words for each in _UNCOVERED)
     return uncovered or by_distribution(name) is not None
+
+
+def requirement_for(product: str, requirements: Iterable[Requirement]) -> str | None:
+    """The requirement that installs a product outside the table, going by its name."""
+    for each in requirements:
+        if is_toolkit(each) and {product, "all"} & set(map(canonicalize_name, each.extras)):
+            return f"{each.name}[{product}]"
+        if product in canonicalize_name(each.name).split("-"):
+            return each.name
+    return None
 
 
 def providers(soname: str) -> list[Part]:
