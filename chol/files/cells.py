@@ -180,6 +180,11 @@ def _row_values(row: Row, mark: Mark) -> Sequence[complex | None]:
         return parsed
     column = parsed.index(None)
     cell, place = row.cells[column], row.place(column)
+    if not cell and not numerals.is_number(last := row.cells[-1]):
+        raise InputError(
+            f"{place} is empty, and the line ends in text, {quoted(last)}. Remove any column of notes; "
+            "then only the other half of a triangle may be blank."
+        )
     if not cell:
         raise InputError(f"{place} is empty. Every entry needs a number, even a zero.")
     if numerals.is_number(cell):

@@ -56,6 +56,8 @@ def _find_square(rows: list[Row], options: ReadOptions) -> tuple[list[Row], list
     top, side = body[0].cells, [row.first for row in body[1:]]
     if (top == side or (labelled and counts(top))) and len(top) == body[-1].width - 1:
         body[0] = Row.of(body[0].line, ["", *top])  # column numbers with no corner cell
+    if len({row.width for row in body}) > 1:
+        _require_no_totals([row for row in rows if row.is_numeric])
     if labelled:
         _require_no_short_row(above, {row.first for row in body})
     _require_rectangle(body)
@@ -96,7 +98,10 @@ def _find_body(rows: list[Row]) -> tuple[list[Row], bool]:
     numeric = [row for row in rows if row.is_numeric]
     if not numeric:
         where = f"; line {rows[-1].line} begins {quoted(rows[-1].first)}" if rows else ""
-        raise InputError(f"it has no rows of numbers{where}. Check the step that wrote it.")
+        raise InputError(
+            f"it has no rows of numbers{where}. Remove any text to the right of the entries, such as a "
+            "column of notes, or check the step that wrote it."
+        )
     widths = Counter(row.width for row in numeric)
     width = max(widths, key=lambda width: (widths[width] * width, width))
     labelled = 2 * sum(row.is_labelled for row in numeric if row.width == width) > widths[width]
@@ -133,6 +138,8 @@ def _infer_labels(body: list[Row], above: list[Row], labelled: bool) -> tuple[bo
             and not _FAILED_ENTRY.search(top[0])
         ):
             return True, True
+        if not top[0]:
+            _require_same_labels(body)
         # A symmetric matrix with a bad first entry also has the same first row as first column.
         raise InputError(
             f"{body[0].place(0)} " + (f"is {quoted(top[0])}, not a number" if top[0] else "is empty") + ". "
@@ -147,6 +154,19 @@ def _infer_labels(body: list[Row], above: list[Row], labelled: bool) -> tuple[bo
         return False, False
     numbered = _are_labels(side, body[-1].rest()) or (len(heading) == height and side == ["1", "2"])  # R's
     return False, numbered and _is_mirrored(body, labelled=True)
+
+
+def _require_same_labels(body: list[Row]) -> None:
+    """Under an empty corner, a first row and column that disagree may be labels with one damaged."""
+    for column, (label, row) in enumerate(zip(body[0].cells, body, strict=True)):
+        if (numerals.parse_plain([label], "point") or label) != (
+            numerals.parse_plain([row.first], "point") or row.first
+        ):
+            raise InputError(
+                f"{body[0].place(0)} is empty, as above labels, but {body[0].place(column)} is "
+                f"{quoted(label)} and {row.place(0)} is {quoted(row.first)}. If they are labels, make them "
+                "agree or give --labels both; if not, fill in the corner."
+            )
 
 
 def _are_labels(labels: list[str], entries: Row) -> bool:
@@ -187,6 +207,16 @@ def _require_no_short_row(above: list[Row], names: set[str]) -> None:
                     f"line {row.line} has too few entries for {quoted(row.first)}, which line {top.line} "
                     "names as a column. Fill them in, and check that no column is missing."
                 )
+
+
+def _require_no_totals(rows: list[Row]) -> None:
+    """A triangle with a row of totals has rows that grow by one, but for the last."""
+    lengths = [row.width - row.is_labelled for row in rows]
+    if len(rows) > 2 and lengths == [*range(1, len(rows)), len(rows) - 1]:
+        raise InputError(
+            f"the table is ragged: it is a triangle down to line {rows[-2].line}, but line {rows[-1].line} "
+            "is no longer than that. Remove it if it holds totals, or else add its missing entry."
+        )
 
 
 def _require_rectangle(body: list[Row]) -> None:
