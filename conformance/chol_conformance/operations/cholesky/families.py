@@ -316,6 +316,28 @@ def _overflowing_row(order: Order) -> Array:
     return a
 
 
+@TRAPS.add("nearly-equal-members")
+def _nearly_equal_members(order: Order) -> Array:
+    """Multiples of one matrix, a few thousand roundings apart."""
+    a: Array = _wishart(order)[:1] * (1 + 2048 * order.eps * np.arange(order.count))[:, None, None]
+    return a
+
+
+@TRAPS.add("nearly-real")
+def _nearly_real(order: Order) -> Array:
+    """Each imaginary part is a few thousand roundings of its own real part."""
+    a = _wishart(order)
+    if order.draws.is_complex:
+        a.imag[...] = np.sign(a.imag) * abs(a.real) * (4096 * order.eps)
+    return a
+
+
+@TRAPS.add("toeplitz")
+def _toeplitz(order: Order) -> Array:
+    offsets = abs(np.subtract.outer(np.arange(order.n), np.arange(order.n)))
+    return _dominant(order.draws.entries(order.count, order.n)[:, offsets], order)
+
+
 def _dominant(a: Array, order: Order) -> Array:
     a = matrices.mirrored(a)
     diagonal_of(a)[...] = 2 * order.n

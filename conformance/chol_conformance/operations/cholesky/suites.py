@@ -179,6 +179,8 @@ def _traps_in_factoring() -> Iterator[Case]:
     yield from _block("n", n=(513, 600), batch=((),), dtype=("float32",))
     yield from _block("defect batch", family=("negative-definite",), batch=((), (3,), (300,)),
                       defect=[(2, 1), (3, 2), (4, 1)])
+    yield from _block("family dtype", family=("nearly-equal-members", "nearly-real", "toeplitz"),
+                      n=(8,), batch=((3,),))
     yield Case("many-wisharts", 2, (65537,), "float32")
     yield Case("many-wisharts", 64, (300,), "float32", Triangle.UPPER)
 
