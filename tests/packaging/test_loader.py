@@ -46,7 +46,9 @@ def unpacked(tmp_path_factory, uv_install):
 @pytest.fixture(scope="module")
 def cupy_13(new_environment):
     """An interpreter with CuPy, and with NVIDIA's wheels in site-packages, where CuPy looks for them."""
-    return new_environment("--no-deps", "cupy-cuda13x", "cuda-pathfinder", *shipped(OLD_13))
+    return new_environment(
+        "--no-deps", "cupy-cuda13x", "cuda-pathfinder", "nvidia-cuda-nvrtc", *shipped(OLD_13)
+    )
 
 
 def shipped(release):
