@@ -334,7 +334,7 @@ def _nearly_real(order: Order) -> Array:
 
 @TRAPS.add("toeplitz")
 def _toeplitz(order: Order) -> Array:
-    offsets = abs(np.subtract.outer(np.arange(order.n), np.arange(order.n)))
+    offsets = abs(np.arange(order.n)[:, None] - np.arange(order.n))
     return _dominant(order.draws.entries(order.count, order.n)[:, offsets], order)
 
 
