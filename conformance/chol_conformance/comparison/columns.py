@@ -47,14 +47,18 @@ def by_environment(records: Sequence[Record]) -> list[Column]:
 
 
 def by_target(columns: Sequence[Column], given: Sequence[Record]) -> list[Column]:
-    """A column for each record, in the order in which the targets were given."""
-    order = list(dict.fromkeys(record.target for record in given))
-    return [
-        Column(target, _release(pile) or (column.title if len(columns) > 1 else ""), pile)
-        for target in order
-        for column in columns
-        if target in column.records and (pile := {target: column.records[target]})
-    ]
+    """A column for each record, in the order in which the targets were given. No two have one title."""
+    result = []
+    for target in dict.fromkeys(record.target for record in given):
+        holding = [column for column in columns if target in column.records]
+        for column in holding:
+            pile = {target: column.records[target]}
+            if len(holding) > 1:
+                title = f"{target} on {column.title}"
+                result.append(Column(title, _release(pile, apart_from=title), pile))
+            else:
+                result.append(Column(target, _release(pile) or column.title * (len(columns) > 1), pile))
+    return result
 
 
 def _only_timings(record: Record) -> bool:

@@ -30,7 +30,7 @@ def describe(facets: Facets, hits: int, misses: int) -> dict[int, Conditions]:
     if meeting(search.fit(hits), misses):
         targets = search.join_twins(hits & cases for cases in facets.target.cases.values())
         parts = search.join(search.join_twins(piece for part in targets for piece in search.split(part)))
-    return {part: search.state(part) for part in parts}
+    return {piece: stated for part in parts for piece, stated in search.by_targets(part)}
 
 
 def meeting(conditions: Conditions, cases: int) -> int:
@@ -74,6 +74,27 @@ class _Search:
             _, *conditions = self.fit(part).values()
             twins[part.bit_count(), frozenset(condition.text for condition in conditions)] |= part
         return list(twins.values())
+
+    def by_targets(self, part: int) -> Iterator[tuple[int, Conditions]]:
+        """One line, or several if it would name a target together with input on which that one is sound."""
+        stated, facets = self.state(part), self._facets
+        strays = meeting(stated, self._misses)
+        named = [facet for facet in facets.dividing if facet in stated and facet.is_listed(part)]
+        alike: dict[tuple[object, ...], int] = defaultdict(int)
+        for cases in facets.target.cases.values():
+            if own := part & cases:
+                spared = [
+                    (facet, value)
+                    for facet in named
+                    for value in facet.values(strays & cases)
+                    if facet.cases[value] & part and not facet.cases[value] & own
+                ]
+                alike[bool(strays & cases), *spared] |= own
+        if len(alike) == 1:
+            yield part, stated
+            return
+        for piece in alike.values():
+            yield piece, stated | {facet: facet.extent(piece) for facet in (facets.target, facets.n, *named)}
 
     def _halves(self, hits: int) -> Iterator[int]:
         for facet in self._facets.dividing:

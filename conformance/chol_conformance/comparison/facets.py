@@ -59,6 +59,10 @@ class Facet:
     def having(self, values: Iterable[Any]) -> int:
         return sum(self.cases[value] for value in values)
 
+    def is_listed(self, hits: int) -> bool:
+        """Whether `hits` take so few values that a condition may name each."""
+        return len(self.values(hits)) <= 2 * _LONGEST_LIST
+
     def conditions(self, hits: int, scope: int) -> Iterator[Condition]:
         """Ways to narrow `scope` that lose none of `hits`."""
         seen, possible = self.values(hits), self.values(scope)
@@ -145,7 +149,7 @@ class Facets:
         pivot = Numbers(histories, lambda h: h.case.pivot, "pivot {}")
         self.last = Facet(histories, _place_of_pivot)
         self.triangle = Triangles(histories, lambda h: h.case.triangle or "full matrix")
-        dtype = Dtypes(histories, lambda h: h.case.dtype)
+        self.dtype = dtype = Dtypes(histories, lambda h: h.case.dtype)
         self.n = Numbers(histories, lambda h: h.case.n, "n = {}")
         aspect = Facet(histories, lambda h: h.case.aspect, "{} matrices")
         flags = Facet(

@@ -33,8 +33,9 @@ class Population:
                 conditions=tuple(
                     stated[facet].text for facet in facets.in_reading_order[1:] if facet in stated
                 ),
-                hits=meeting(stated, affected).bit_count(),
-                among=meeting(stated, affected | misses).bit_count(),
+                hits=part.bit_count(),
+                among=(part | meeting(stated, misses)).bit_count(),
+                dtypes=tuple(facets.dtype.values(part)),
             )
             for part, stated in describe(facets, affected, misses).items()
         ]

@@ -15,9 +15,9 @@ class Kind(Enum):
     FAILURE = "Failures"  # of a single run, as is the next
     KNOWN = "Known faults"
     REGRESSION = "New failures"
-    BEHAVIOUR = "Changed behaviour"
-    FIX = "Fixes"
     COMMON = "Failing throughout"
+    FIX = "Fixes"
+    BEHAVIOUR = "Changed behaviour"
     DRIFT = "Accuracy drift"
     BITS = "Changed bits"
     SPEED = "Speed"
@@ -61,12 +61,16 @@ class History:
 
 @dataclass(frozen=True, slots=True)
 class Clause:
-    """Conditions that describe cases of a group. Of the `among` cases that meet them, `hits` are in it."""
+    """Conditions that describe `hits` cases of a group, and `among - hits` that are not in it.
+
+    A case that meets two clauses is counted in one, so the hits of a group's clauses add up to its size.
+    """
 
     targets: tuple[str, ...]
     conditions: tuple[str, ...]
     hits: int
     among: int
+    dtypes: tuple[str, ...] = ()  # of the hits
 
 
 @dataclass(frozen=True, slots=True)

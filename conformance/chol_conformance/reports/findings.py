@@ -104,7 +104,7 @@ def _commands(
 ) -> Iterator[str]:
     """The replay, and then the command that sets up both releases, where they are known ones."""
     index = step[1] if step else example.judged()[-1][0]
-    target = example.target or columns[index].title
+    target = example.target or next(iter(columns[index].records))
     options = options_for(columns[index].records[target], replay)
     yield options.complete(replay_command(example.results[index] or example.judged()[-1][1], target))
     if step and example.target:
@@ -177,7 +177,7 @@ def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column], replay
     for (faster, step, target), group in sorted(alike.items(), key=lambda item: item[0]):
         word, tone = ("faster", Tone.GOOD) if faster else ("slower", Tone.WARN)
         pace = group[0].pace
-        target = target or columns[step[1]].title
+        target = target or next(iter(columns[step[1]].records))
         options = options_for(columns[step[1]].records[target], replay)
         lines = [
             Scope((target,), (each.pace.name,), f"{max(each.ratio, 1 / each.ratio):.2f} times {word}")

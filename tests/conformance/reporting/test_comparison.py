@@ -150,6 +150,16 @@ def test_between_targets_raising_and_info_are_the_same_report(make):
     assert report.rows[0].commands[0].endswith("--target gpu")
 
 
+def test_across_targets_one_target_on_two_releases_has_two_names(make):
+    given = [make.record(), make.record("13.0.2", make.failed, family("wishart")), make.record(target="b")]
+    comparison = compare(given, across_targets=True)
+    assert [column.title for column in comparison.columns] == [
+        "lib on CUDA 12.6.3",
+        "lib on CUDA 13.0.2",
+        "b",
+    ]
+
+
 def test_a_regression_is_found_across_a_release_that_could_not_be_tested(make):
     comparison = compare(
         [make.record(), unavailable("12.9.1"), make.record("13.0.2", make.failed, family("wishart"))]

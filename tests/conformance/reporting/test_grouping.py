@@ -1,4 +1,5 @@
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -65,6 +66,25 @@ def test_a_routine_is_not_blamed_for_the_triangle_in_which_it_is_sound(make):
     }
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_no_line_names_a_target_with_a_family_or_dtype_in_which_it_is_sound(make, seed):
+    rng = random.Random(seed)
+    pool = [case for case in make.cases if case.family.endswith("pivot") and case.n == 64]
+    chosen = {
+        "one": rng.sample(pool, 6),
+        "two": rng.sample(pool, 6),
+        "batched": rng.sample([case for case in pool if case.family == "nan-pivot"], 3),
+    }
+    (group,) = group_faults(
+        [make.record(target=name, edit=make.failed, where=own.__contains__) for name, own in chosen.items()]
+    )
+    for clause in group.clauses:
+        for target in clause.targets:
+            seen = {word for case in chosen[target] for word in (case.family, case.dtype)}
+            named = re.findall(r"[a-z]+-pivot|float\d+|complex\d+", " ".join(clause.conditions))
+            assert {*named, *clause.dtypes} <= seen, clause
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_scattered_failures_get_no_invented_pattern(make, seed):
     unlucky = set(random.Random(seed).sample(make.cases, 40))
@@ -105,6 +125,6 @@ def test_on_the_real_suite_the_clauses_account_for_every_failure(make, seed):
         run.append(make.record(target=target, results=tuple(results)))
     (group,) = group_faults(run)
     assert len(group.histories) == sum(r.status.is_fault for record in run for r in record.results)
-    assert sum(clause.hits for clause in group.clauses) >= len(group.histories)
+    assert sum(clause.hits for clause in group.clauses) == len(group.histories)
     assert all(0 < clause.hits <= clause.among for clause in group.clauses)
-    assert len(group.clauses) <= 5
+    assert all(sum(record.target in c.targets for c in group.clauses) <= 5 for record in run)
