@@ -5,18 +5,26 @@ from __future__ import annotations
 import functools
 import importlib
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chol._plan import Plan
 
-if TYPE_CHECKING:
-    from chol._bridges.shortcut import Shortcut
 
-# By the exact type of array. A library's module for the GPU adds its own, when a first call imports it.
-SHORTCUTS: dict[type, Shortcut] = {}
+class ShortWay(Protocol):
+    """The public functions for a library's ordinary arrays. Each gives None for any other call."""
+
+    def factor(self, a: Any, upper: object, method: object) -> tuple[Any, Any] | None: ...
+
+    def solve(self, factor: Any, b: Any, upper: object) -> Any: ...
+
+    def inverse(self, factor: Any, upper: object) -> Any: ...
+
+
+# By the exact type of array. A library's module adds its own, when a first call imports it.
+SHORTCUTS: dict[type, ShortWay] = {}
 
 _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
 

@@ -42,6 +42,8 @@ def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
 def bridge(tensor: Any, name: str) -> Bridge:
     import torch
 
+    import chol._bridges.pytorch_shortcut  # noqa: F401  it serves the later calls
+
     _check_not_transformed(tensor, name)
     if tensor.requires_grad and torch.is_grad_enabled():
         raise InputError(f"`{name}` requires a gradient, and chol records none. {_DIFFERENTIATE}")

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.autograd import forward_ad
 
 from chol._bridges import pytorch
 from chol._bridges.gpu import GpuBridge, misaligned, refuse_capture
-from chol._bridges.native import SHORTCUTS
-from chol._bridges.shortcut import Shortcut
-from chol._gpu.backend import Operand
-from chol._gpu.layout import Shape
+from chol._gpu.backend import Operand, replay_of
+from chol._gpu.device import Gpu
+from chol._gpu.layout import ALIGNMENT, Shape
+from chol._gpu.plans import LaunchPlan
 from chol._gpu.replay import Replay
-from chol.errors import CholError
 
 _NUMPY_DTYPES = pytorch.dtypes()
 _TORCH_DTYPES = {numpy: own for own, numpy in _NUMPY_DTYPES.items()}
-_COMPUTED = {own: numpy for own, numpy in _NUMPY_DTYPES.items() if numpy.char in "fdFD"}
+
+Planner = Callable[..., LaunchPlan]
 
 
 def _empty_strided(shape: Shape, strides: Shape, dtype: Any) -> Any:
@@ -59,12 +58,36 @@ class TorchCuda(GpuBridge):
         return self.take(converted, "the converted tensor")
 
     def execute(self, replay: Replay, *operands: Operand) -> Sequence[Any]:
+        return self._queue(replay, [0, *(operand.pointer for operand in operands)])
+
+    def run_plain(self, planner: Planner, options: tuple[Any, ...], *tensors: Any) -> list[Any] | None:
+        """Run `planner(gpu, *forms, *options)` on tensors whose memory is their values.
+
+        This is the whole of a small call, so a tensor's form is worked out only for a new plan.
+        It gives None if a tensor is misaligned, or has no memory, as an empty one may not.
+        """
+        values, key = [0], [planner, options]
+        for tensor in tensors:
+            if not (pointer := tensor.data_ptr()):
+                return None
+            values.append(pointer)
+            dtype = tensor.dtype
+            if (is_offset := pointer % ALIGNMENT != 0) and pointer % dtype.itemsize:
+                return None
+            key += dtype, tensor.shape, tensor.stride(), is_offset
+        try:
+            return self._queue(replay_of(_plan, self.gpu, *key), values)
+        except Exception as error:
+            self.translate(error)
+            raise
+
+    def _queue(self, replay: Replay, values: list[int]) -> list[Any]:
+        """`values` are a place for the stream, and the operands' pointers."""
         if self._current_device() != self.index:
             with torch.cuda.device(self.index):  # going back makes no context
-                return self.execute(replay, *operands)
-        plan, values, results = replay.plan, [self._current_stream(self.index)], []
-        for operand in operands:
-            values.append(operand.pointer)
+                return self._queue(replay, values)
+        plan, results = replay.plan, []
+        values[0] = self._current_stream(self.index)
         for shape, dtype, _, strides in plan.results:
             results.append(result := _allocate(shape, strides, _TORCH_DTYPES[dtype]))
             values.append(result.data_ptr())
@@ -86,36 +109,10 @@ class TorchCuda(GpuBridge):
 
 bridge_on = functools.cache(TorchCuda)
 
-# PyTorch's dispatch keys, a tensor's and the thread's, tell its device, layout, lazy conjugation and
-# wrappers, and whether anything is tracing. These pairs have been found ordinary.
-_ordinary: set[tuple[int, int]] = set()
-_keys_of, _keys_in_force = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
 
-
-def _take_ordinary(tensor: Any) -> tuple[GpuBridge, Operand] | None:
-    if not tensor.is_cuda or (dtype := _COMPUTED.get(tensor.dtype)) is None:
-        return None
-    if (tensor.requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
-        return None
-    if (keys := (_keys_of(tensor).raw_repr(), _keys_in_force().raw_repr())) not in _ordinary:
-        if not _is_ordinary(tensor):
-            return None
-        _ordinary.add(keys)
-    if not (pointer := tensor.data_ptr()) or pointer % dtype.itemsize:
-        return None
-    return bridge_on(tensor.get_device()), Operand(
-        tensor, pointer, dtype, tuple(tensor.shape), tensor.stride()
-    )
-
-
-def _is_ordinary(tensor: Any) -> bool:
-    try:
-        pytorch.bridge(tensor, "")
-    except CholError:  # the long way names the argument
-        return False
-    # All modes share one key, as do all transforms, so one that is harmless cannot vouch for the next.
-    is_in_mode = torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active()
-    return not (is_in_mode or tensor.is_conj() or tensor.is_neg())
-
-
-SHORTCUTS[torch.Tensor] = Shortcut(_take_ordinary)
+def _plan(gpu: Gpu, planner: Planner, options: tuple[Any, ...], *described: Any) -> LaunchPlan:
+    fours = (described[start : start + 4] for start in range(0, len(described), 4))
+    forms = [
+        (_NUMPY_DTYPES[dtype], tuple(shape), steps, not is_offset) for dtype, shape, steps, is_offset in fours
+    ]
+    return planner(gpu, *forms, *options)

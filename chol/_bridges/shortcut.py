@@ -32,7 +32,7 @@ class Shortcut:
             return None
         bridge, a = taken
         try:  # cheaper than `with bridge`
-            factor, info = bridge.execute(replay_of(_factor, bridge.gpu, a.form, upper, method), a)
+            factor, info = bridge.execute(replay_of(plan_factor, bridge.gpu, a.form, upper, method), a)
         except Exception as error:
             bridge.translate(error)
             raise
@@ -47,17 +47,17 @@ class Shortcut:
         if bridge is not other or factor.dtype != b.dtype:
             return None
         with bridge:
-            return bridge.execute(replay_of(_solve, bridge.gpu, factor.form, b.form, upper), factor, b)[0]
+            return bridge.execute(replay_of(plan_solve, bridge.gpu, factor.form, b.form, upper), factor, b)[0]
 
     def inverse(self, factor: Any, upper: object) -> Any:
         if type(upper) is not bool or (taken := self._take(factor)) is None:
             return None
         bridge, factor = taken
         with bridge:
-            return bridge.execute(replay_of(_inverse, bridge.gpu, factor.form, upper), factor)[0]
+            return bridge.execute(replay_of(plan_inverse, bridge.gpu, factor.form, upper), factor)[0]
 
 
-def _factor(gpu: Gpu, form: Form, upper: bool, method: str) -> LaunchPlan:
+def plan_factor(gpu: Gpu, form: Form, upper: bool, method: str) -> LaunchPlan:
     a = View(*form, "a")
     arguments.check_matrices(a, "a", upper)
     arguments.check_method(method, "cuda")
@@ -66,12 +66,12 @@ def _factor(gpu: Gpu, form: Form, upper: bool, method: str) -> LaunchPlan:
     return operations.factor(gpu, form, upper, method)
 
 
-def _solve(gpu: Gpu, form: Form, sides: Form, upper: bool) -> LaunchPlan:
+def plan_solve(gpu: Gpu, form: Form, sides: Form, upper: bool) -> LaunchPlan:
     factor, b = View(*form, "factor"), View(*sides, "b")
     arguments.check_system(factor, arguments.check_matrices(factor, "factor", upper), b)
     return operations.solve(gpu, form, sides, upper)
 
 
-def _inverse(gpu: Gpu, form: Form, upper: bool) -> LaunchPlan:
+def plan_inverse(gpu: Gpu, form: Form, upper: bool) -> LaunchPlan:
     arguments.check_matrices(View(*form, "factor"), "factor", upper)
     return operations.inverse(gpu, form, upper)

@@ -9,7 +9,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from ctypes import addressof, c_void_p
+from ctypes import addressof, byref, c_void_p
 from typing import Any, TypeVar
 
 from chol._gpu import calls, graphs, kernels
@@ -24,10 +24,10 @@ SPECIALIZE = "CHOL_SPECIALIZE"
 # A launch as the driver reads it: `CUlaunchConfig` with no attributes, the arguments' size, the arguments.
 GEOMETRY = struct.Struct("7I4x")
 CONFIGURATION_BYTES = 56
-_MOST_ARGUMENT_BYTES = 4096
 
 _Address = TypeVar("_Address")
 _Bound = Callable[[list[int]], None]
+_Frame = tuple[memoryview, object, object]  # a packed launch as 64-bit words, its address, and `extra`
 
 
 class Replay:
@@ -137,27 +137,41 @@ def _repeat(times: int, bound: list[_BoundCall], values: list[int]) -> None:
 
 
 def _bind_launch(gpu: Gpu, launch: Launch, plan: LaunchPlan) -> _Bound:
-    """The whole launch is packed by one call and passed by address: converting arguments takes longer."""
-    layout = "".join(f"{len(each)}s" if isinstance(each, bytes) else "q" for each in launch.arguments)
-    pack_into = struct.Struct(f"{GEOMETRY.size}sQ16xQ{layout}").pack_into
+    """The launch is packed once and passed by address, and a run writes only its pointers and stream."""
+    codes = [f"{len(each)}s" if isinstance(each, bytes) else "q" for each in launch.arguments]
+    size = struct.calcsize("".join(codes))
     geometry = GEOMETRY.pack(*launch.grid, *launch.block, launch.shared)
-    template = [geometry, Slot(plan.slots[0]), struct.calcsize(layout), *launch.arguments]
-    slots, function, launch_kernel = (
-        _slots(template, plan),
-        c_void_p(function_of(gpu, launch)),
-        _launcher(),
-    )
+    fields = [geometry, Slot(plan.slots[0]), b"", size, *launch.arguments]
+    codes = [f"{GEOMETRY.size}s", "q", "16s", "q", *codes]
+    packed = struct.pack("".join(codes) + "0q", *(0 if isinstance(each, Slot) else each for each in fields))
+    slots = [
+        (struct.calcsize("".join(codes[: position + 1])) // 8 - 1, index, offset)
+        for position, index, offset, _ in _slots(fields, plan)
+    ]
+    function, launch_kernel = c_void_p(function_of(gpu, launch)), _launcher()
+    idle: list[_Frame] = []  # the driver reads one without the GIL, so each thread in a launch has its own
 
     def run(values: list[int]) -> None:
-        fields = template.copy()
-        for position, index, offset, _ in slots:
-            fields[position] = values[index] + offset
-        frame, extra = _per_thread.launch
-        pack_into(frame, 0, *fields)
-        if status := launch_kernel(frame, function, None, extra):
+        try:
+            frame = idle.pop()
+        except IndexError:
+            frame = _frame(packed)
+        words, configuration, extra = frame
+        for word, index, offset in slots:
+            words[word] = values[index] + offset
+        status = launch_kernel(configuration, function, None, extra)
+        idle.append(frame)
+        if status:
             raise calls.failure(f"the launch of {launch.name}", status)
 
     return run
+
+
+def _frame(packed: bytes) -> _Frame:
+    memory = (ctypes.c_uint64 * (len(packed) // 8)).from_buffer_copy(packed)
+    size = addressof(memory) + CONFIGURATION_BYTES
+    extra = extra_for(size + 8, size)
+    return memoryview(memory).cast("B").cast("q"), byref(memory), byref((c_void_p * len(extra))(*extra))
 
 
 def _slots(arguments: Sequence[object], plan: LaunchPlan) -> list[tuple[int, int, int, int]]:
@@ -176,13 +190,7 @@ def _launcher() -> Any:
 
 
 class _PerThread(threading.local):
-    """Memory that the driver reads or writes during a call."""
-
-    def __init__(self) -> None:
-        frame = (ctypes.c_uint64 * ((CONFIGURATION_BYTES + 8 + _MOST_ARGUMENT_BYTES) // 8))()
-        size = addressof(frame) + CONFIGURATION_BYTES
-        extra = extra_for(size + 8, size)
-        self.launch = frame, (c_void_p * len(extra))(*extra)
+    """Memory that the driver writes during a call."""
 
     @functools.cached_property
     def context(self) -> tuple[Any, Any]:
