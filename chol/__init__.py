@@ -4,7 +4,18 @@ Importing this package loads neither SciPy nor any GPU library.
 """
 
 from chol._plan import METHODS, Plan
-from chol._solver import cholesky, cholesky_ex, inverse, plan, solve
+from chol._results import Factorization, JitteredFactorization
+from chol._solver import (
+    cholesky,
+    cholesky_ex,
+    cholesky_with_jitter,
+    gaussian_log_density,
+    inverse,
+    logdet,
+    plan,
+    solve,
+    solve_triangular,
+)
 from chol.errors import (
     CholError,
     DeviceError,
@@ -22,8 +33,10 @@ __all__ = [
     "METHODS",
     "CholError",
     "DeviceError",
+    "Factorization",
     "InputError",
     "InputTypeError",
+    "JitteredFactorization",
     "NotPositiveDefiniteError",
     "OutOfMemoryError",
     "Plan",
@@ -31,7 +44,11 @@ __all__ = [
     "UnsupportedMethodError",
     "cholesky",
     "cholesky_ex",
+    "cholesky_with_jitter",
+    "gaussian_log_density",
     "inverse",
+    "logdet",
     "plan",
     "solve",
+    "solve_triangular",
 ]

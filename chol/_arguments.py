@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from chol import _native
+from chol._namespace import Shape
 from chol._plan import METHODS
 from chol.errors import InputError, InputTypeError
 
@@ -25,16 +25,59 @@ def check_matrices(array: Any, name: str, upper: object) -> np.dtype[Any]:
             f"`{name}` has shape {shape}. Pass a square matrix, or a batch of them with shape (..., n, n)."
         )
     if upper is not False:
-        check_upper(upper)
+        check_flag(upper, "upper")
     return dtype
 
 
-def check_system(factor: Any, dtype: np.dtype[Any], b: Any) -> np.dtype[Any]:
+def check_system(factor: Any, dtype: np.dtype[Any], b: Any, left: bool = True) -> np.dtype[Any]:
     """The type that the solution is computed in, given the factor's."""
     if b.dtype is not dtype:
         dtype = np.promote_types(dtype, computed_dtype(b, "b"))
-    _check_right_hand_sides(factor.shape, b.shape)
+    if factor.shape[:-1] != b.shape[:-1] or not left:
+        _check_right_hand_sides(factor.shape, b.shape, left)
     return dtype
+
+
+def check_gaussian(covariance: Any, x: Any) -> np.dtype[Any]:
+    """The type that the density is computed in."""
+    dtype = np.promote_types(check_matrices(covariance, "covariance", False), computed_dtype(x, "x"))
+    n = covariance.shape[-1]
+    if not x.shape or x.shape[-1] != n:
+        raise InputError(
+            f"`x` has shape {x.shape}, but the covariance is {n} x {n}. Pass points of shape (..., {n})."
+        )
+    _check_batches("covariance", covariance.shape[:-2], "x", x.shape[:-1])
+    return dtype
+
+
+def check_given(array: object, name: str) -> None:
+    if array is None:
+        what = "the right-hand sides" if name == "b" else "an array"
+        raise InputTypeError(f"`{name}` is None. Pass {what}.")
+
+
+def checked_jitters(jitters: Any, dtype: np.dtype[Any]) -> tuple[float, ...]:
+    """The jitters to try in turn on matrices of `dtype`."""
+    is_single = dtype.char in "fF"
+    if jitters is None:
+        return (1e-6, 1e-5, 1e-4) if is_single else (1e-8, 1e-7, 1e-6)
+    if isinstance(jitters, np.ndarray):
+        jitters = jitters.tolist()
+    values = jitters if isinstance(jitters, list | tuple | range) else [jitters]
+    for value in values:
+        if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+            raise InputTypeError(
+                f"`jitters` holds a {type(value).__name__}. Pass plain numbers, such as [1e-6, 1e-4]. "
+                "They serve the whole batch."
+            )
+    least, most = (2.0**-149, 3.4e38) if is_single else (5e-324, 1.79e308)
+    for before, value in zip([0, *values], values, strict=False):
+        if not (before < value and least <= float(min(value, 1.797e308)) <= most):
+            raise InputError(
+                f"`jitters` is {jitters}. Pass positive numbers that {dtype} can hold, in increasing order. "
+                "The first try is always with none."
+            )
+    return tuple([float(value) for value in values])
 
 
 def computed_dtype(array: Any, name: str) -> np.dtype[Any]:
@@ -52,23 +95,34 @@ def unsupported_dtype(name: str, dtype: object) -> InputTypeError:
     )
 
 
-def check_upper(upper: object) -> None:
+def checked_flags(**flags: object) -> tuple[bool, ...]:
+    for name, flag in flags.items():
+        if type(flag) is not bool:
+            check_flag(flag, name)
+    return tuple([bool(flag) for flag in flags.values()])
+
+
+def check_flag(flag: object, name: str) -> None:
     # Any non-empty string is true, so LAPACK's habit of passing "L" would choose the upper triangle.
     try:
-        if upper in (False, True):
+        if flag in (False, True):
             return
-        shown = repr(upper)
+        shown = repr(flag)
     except (TypeError, ValueError, RuntimeError):  # an array or a tracer, which has no one truth value
-        shown = f"of type {type(upper).__name__}"
-    raise InputTypeError(f"`upper` is {shown}. Pass True or False, for the whole batch.")
+        shown = f"of type {type(flag).__name__}"
+    raise InputTypeError(f"`{name}` is {shown}. Pass True or False, for the whole batch.")
 
 
-def check_method(method: object, device: str) -> None:
-    if not isinstance(method, str) or (method != "auto" and method not in METHODS[device]):
-        if device == "cpu" and isinstance(method, str) and method == "simd":
+def check_method(method: object, device: str | None) -> None:
+    """`device` is None for an array that may end up on either."""
+    methods = METHODS[device] if device else METHODS["cpu"] + METHODS["cuda"]
+    if not isinstance(method, str) or (method != "auto" and method not in methods):
+        if device != "cuda" and isinstance(method, str) and method == "simd":
             raise _native.MissingExtensionError(f"there is no method 'simd': {_native.WHY_MISSING}")
-        choices = ", ".join(map(repr, ("auto", *METHODS[device])))
-        raise InputError(f"there is no method {method!r} for {device} arrays. Choose one of {choices}.")
+        choices = ", ".join(map(repr, ("auto", *methods)))
+        raise InputError(
+            f"there is no method {method!r} for {device or 'any'} arrays. Choose one of {choices}."
+        )
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -85,19 +139,25 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         )
 
 
-@functools.lru_cache(maxsize=1024)
-def _check_right_hand_sides(factor: tuple[int, ...], b: tuple[int, ...]) -> None:
+def _check_right_hand_sides(factor: Shape, b: Shape, left: bool) -> None:
     n = factor[-1]
-    if not b or b[-min(len(b), 2)] != n:
+    if not b or b[-2 if left and len(b) > 1 else -1] != n:
+        matrices, batch = (f"{n}, k", "None") if left else (f"k, {n}", "None, :")
         raise InputError(
             f"`b` has shape {b}, but the factor is {n} x {n}. Pass one vector of shape ({n},) or "
-            f"matrices of shape (..., {n}, k); for a batch of vectors, pass b[..., None]."
+            f"matrices of shape (..., {matrices}); for a batch of vectors, pass b[..., {batch}]."
         )
-    if any(f != r and 1 not in (f, r) for f, r in zip(factor[-3::-1], b[-3::-1], strict=False)):
-        raise InputError(
-            f"the batch shapes of `factor`, {factor[:-2]}, and `b`, {b[:-2]}, do not broadcast. "
-            "Give each axis the same length in both, or length 1 in one."
-        )
+    if len(factor) > 2 and len(b) > 2:
+        _check_batches("factor", factor[:-2], "b", b[:-2])
+
+
+def _check_batches(name: str, batch: Shape, other_name: str, other: Shape) -> None:
+    for one, another in zip(batch[::-1], other[::-1], strict=False):
+        if one != another and one != 1 and another != 1:
+            raise InputError(
+                f"the batch shapes of `{name}`, {batch}, and `{other_name}`, {other}, do not broadcast. "
+                "Give each axis the same length in both, or length 1 in one."
+            )
 
 
 def _may_overlap_itself(array: Any) -> bool:

@@ -1,25 +1,15 @@
-"""The public functions. They check arguments and own the failure policy; the back ends compute.
-
-A plain NumPy array needs no bridge, and crossing one would take longer than factoring a small matrix.
-"""
+"""The public functions. An array that a framework differentiates or traces is handed to that framework."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from chol import _arguments as arguments
-from chol import _cpu
-from chol._bridges import SHORTCUTS, Bridge, bridge_for
-from chol._bridges.pytorch import uncompiled
+from chol import _eager
+from chol._bridges import functions_for
 from chol._plan import Plan
-from chol.errors import InputTypeError, NotPositiveDefiniteError
+from chol._results import Factorization, JitteredFactorization
 
 
-@uncompiled
 def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> Any:
     """Factor Hermitian positive definite matrices: `a = L L^H`, or with `upper`, `a = U^H U`.
 
@@ -28,19 +18,10 @@ def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "aut
     Raises:
         NotPositiveDefiniteError: Naming the first matrix that failed, and its pivot.
     """
-    if type(a) is np.ndarray and out is None:
-        factor, info = _factor_ndarray(a, upper, method)
-        _raise_on_failure(info)
-        return factor
-    with bridge_for(a, "a", out, "out") as bridge:
-        bridge.check_can_wait()
-        factor, info = _factor(bridge, a, upper, out, method)
-        _raise_on_failure(bridge.to_host(info))
-        return bridge.give(factor) if out is None else out
+    return (functions_for(a, out) or _eager).cholesky(a, upper=upper, out=out, method=method)
 
 
-@uncompiled
-def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> tuple[Any, Any]:
+def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> Factorization:
     """Factor Hermitian matrices, and report failures in `info`. On a GPU it never waits for the device.
 
     Args:
@@ -55,16 +36,24 @@ def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "
         1-based position k of the first pivot that is not finite and positive. Then the leading (k-1) x (k-1)
         block is the true factor and the rest of the triangle is NaN.
     """
-    if type(a) is np.ndarray and out is None:
-        return _factor_ndarray(a, upper, method)
-    if out is None and (short := SHORTCUTS.get(type(a))) and (results := short.factor(a, upper, method)):
-        return results
-    with bridge_for(a, "a", out, "out") as bridge:
-        factor, info = _factor(bridge, a, upper, out, method)
-        return bridge.give(factor) if out is None else out, bridge.give(info)
+    return (functions_for(a, out) or _eager).cholesky_ex(a, upper=upper, out=out, method=method)
 
 
-@uncompiled
+def cholesky_with_jitter(a: Any, jitters: Any = None, *, upper: bool = False) -> JitteredFactorization:
+    """As `cholesky_ex`, but a matrix that fails is tried again with each jitter added to its diagonal.
+
+    Each member stops at the first that works, and on a GPU nothing waits for the device.
+
+    Args:
+        jitters: Positive numbers in increasing order, or one number. They are absolute, not relative to `a`.
+            By default 1e-6, 1e-5 and 1e-4 in single precision, and 1e-8, 1e-7 and 1e-6 in double.
+
+    Returns:
+        The factor and `info` of each member's last try, and that try's `jitter`, which is 0 for the first.
+    """
+    return (functions_for(a) or _eager).cholesky_with_jitter(a, jitters, upper=upper)
+
+
 def solve(factor: Any, b: Any, *, upper: bool = False) -> Any:
     """Solve `a x = b`, given the Cholesky factor of `a`.
 
@@ -74,65 +63,54 @@ def solve(factor: Any, b: Any, *, upper: bool = False) -> Any:
         b: One vector of shape `(n,)`, or shape `(..., n, k)` with a batch that broadcasts with the factor's.
         upper: Whether `factor` is `U` rather than `L`.
     """
-    if type(factor) is np.ndarray and type(b) is np.ndarray:
-        dtype = arguments.check_system(factor, arguments.check_matrices(factor, "factor", upper), b)
-        return _cpu.solve(factor, b, dtype, upper=upper)
-    if (short := SHORTCUTS.get(type(factor))) and (x := short.solve(factor, b, upper)) is not None:
-        return x
-    if b is None:
-        raise InputTypeError("`b` is None. Pass the right-hand sides.")
-    with bridge_for(factor, "factor", b, "b") as bridge:
-        factor, dtype = _matrices(bridge, factor, "factor", upper)
-        b = bridge.take(b, "b")
-        dtype = arguments.check_system(factor, dtype, b)
-        return bridge.give(bridge.backend.solve(factor, b, dtype, upper=upper))
+    return (functions_for(factor, b) or _eager).solve(factor, b, upper=upper)
 
 
-@uncompiled
+def solve_triangular(
+    factor: Any,
+    b: Any,
+    *,
+    upper: bool = False,
+    left: bool = True,
+    adjoint: bool = False,
+    unit_diagonal: bool = False,
+) -> Any:
+    """Solve `T x = b` for the named triangle `T` of `factor`, which may have any nonzero diagonal.
+
+    A zero on the diagonal gives Inf or NaN, for that member alone.
+
+    Args:
+        b: One vector of shape `(n,)`, or matrices with a batch that broadcasts with the factor's.
+        left: If false, solve `x T = b`, where `b` has shape `(..., k, n)`.
+        adjoint: Solve with `T^H` in place of `T`.
+        unit_diagonal: Take the diagonal to be ones, whatever it holds.
+    """
+    return (functions_for(factor, b) or _eager).solve_triangular(
+        factor, b, upper=upper, left=left, adjoint=adjoint, unit_diagonal=unit_diagonal
+    )
+
+
 def inverse(factor: Any, *, upper: bool = False) -> Any:
     """The whole inverse of `a`, exactly Hermitian, given its Cholesky factor as for `solve`."""
-    if type(factor) is np.ndarray:
-        return _cpu.inverse(factor, arguments.check_matrices(factor, "factor", upper), upper=upper)
-    if (short := SHORTCUTS.get(type(factor))) and (x := short.inverse(factor, upper)) is not None:
-        return x
-    with bridge_for(factor, "factor") as bridge:
-        factor, dtype = _matrices(bridge, factor, "factor", upper)
-        return bridge.give(bridge.backend.inverse(factor, dtype, upper=upper))
+    return (functions_for(factor) or _eager).inverse(factor, upper=upper)
 
 
-@uncompiled
+def logdet(factor: Any) -> Any:
+    """`log det a`, with the batch shape, given either Cholesky factor of `a`. A failed one gives NaN."""
+    return (functions_for(factor) or _eager).logdet(factor)
+
+
+def gaussian_log_density(covariance: Any, x: Any) -> Any:
+    """The log-density at `x` of a normal distribution with mean zero; if complex, a circularly symmetric one.
+
+    Args:
+        covariance: Shape `(..., n, n)`. Only its lower triangle is read. One that is not positive definite
+            gives NaN.
+        x: Shape `(..., n)`, with the mean subtracted, and a batch that broadcasts with the covariance's.
+    """
+    return (functions_for(covariance, x) or _eager).gaussian_log_density(covariance, x)
+
+
 def plan(a: Any, *, upper: bool = False) -> Plan:
     """The method that `method="auto"` takes for `a`, and why. It factors nothing."""
-    with bridge_for(a, "a") as bridge:
-        a, dtype = _matrices(bridge, a, "a", upper)
-        return bridge.backend.choose(math.prod(a.shape[:-2]), a.shape[-1], dtype)
-
-
-def _matrices(bridge: Bridge, array: Any, name: str, upper: bool) -> tuple[Any, np.dtype[Any]]:
-    array = bridge.take(array, name)
-    return array, arguments.check_matrices(array, name, upper)
-
-
-def _raise_on_failure(info: NDArray[Any]) -> None:
-    if info.ndim == 0 and not info:  # faster than counting
-        return
-    if count := int(np.count_nonzero(info)):
-        index = np.unravel_index(np.argmax(info != 0), info.shape)
-        raise NotPositiveDefiniteError(tuple(map(int, index)), int(info[index]), count)
-
-
-def _factor_ndarray(a: NDArray[Any], upper: bool, method: str) -> tuple[Any, Any]:
-    dtype = arguments.check_matrices(a, "a", upper)
-    arguments.check_method(method, "cpu")
-    return _cpu.factor(a, dtype, upper=upper, method=method)
-
-
-def _factor(bridge: Bridge, a: Any, upper: bool, out: Any, method: str) -> tuple[Any, Any]:
-    a, dtype = _matrices(bridge, a, "a", upper)
-    arguments.check_method(method, bridge.device)
-    if method == "auto":
-        method = bridge.backend.choose(math.prod(a.shape[:-2]), a.shape[-1], dtype).method
-    if out is not None:
-        out = bridge.take_out(out)
-        arguments.check_out(out, a.shape, dtype)
-    return bridge.backend.factor(a, dtype, upper=upper, method=method, out=out)
+    return _eager.plan(a, upper=upper)

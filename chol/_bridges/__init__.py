@@ -4,14 +4,29 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from chol._bridges import jax, pytorch
 from chol._bridges.array_like import ArrayLikeHost
 from chol._bridges.native import SHORTCUTS, Bridge, cuda_device, packages_of
 from chol.errors import InputError, InputTypeError, UnavailableError
 
-__all__ = ["SHORTCUTS", "Bridge", "bridge_for"]
+if TYPE_CHECKING:
+    from chol._traced import Functions
+
+__all__ = ["SHORTCUTS", "Bridge", "bridge_for", "functions_for"]
+
+
+def functions_for(first: Any, second: Any = None) -> Functions | None:
+    """The public functions of the framework that is differentiating or tracing either argument, if one is."""
+    if type(first) is np.ndarray and (second is None or type(second) is np.ndarray):
+        return None
+    found: Functions | None = pytorch.functions_for(first, second) if "torch" in sys.modules else None
+    if found is None and "jax" in sys.modules:
+        found = jax.functions_for(first, second)
+    return found
 
 
 def bridge_for(array: Any, name: str, other: Any = None, other_name: str = "") -> Bridge:

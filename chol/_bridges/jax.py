@@ -12,6 +12,11 @@ from chol._bridges.native import Bridge, Host, cuda_device
 from chol.errors import InputError, InputTypeError
 
 
+def functions_for(first: Any, second: Any) -> Any:
+    """What takes a call with these arguments in place of the bridges, or None."""
+    return None
+
+
 def bridge(array: Any, name: str) -> Bridge:
     import jax
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, Protocol, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chol._plan import Plan
+from chol._primitives import Primitive
 
 
 class ShortWay(Protocol):
@@ -19,6 +21,8 @@ class ShortWay(Protocol):
     def factor(self, a: Any, upper: object, method: object) -> tuple[Any, Any] | None: ...
 
     def solve(self, factor: Any, b: Any, upper: object) -> Any: ...
+
+    def solve_triangular(self, factor: Any, b: Any, flags: tuple[bool, ...]) -> Any: ...
 
     def inverse(self, factor: Any, upper: object) -> Any: ...
 
@@ -41,6 +45,11 @@ class Backend(Protocol):
     def solve(self, factor: Any, b: Any, dtype: np.dtype[Any], *, upper: bool) -> Any: ...
 
     def inverse(self, factor: Any, dtype: np.dtype[Any], *, upper: bool) -> Any: ...
+
+    def convert(self, operand: Any, dtype: np.dtype[Any], /) -> Any: ...
+
+    def run(self, primitive: Primitive, operands: Sequence[Any], options: Sequence[Any]) -> Sequence[Any]:
+        """For operands that already have the type to compute in."""
 
 
 class Bridge:

@@ -39,6 +39,11 @@ def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return call
 
 
+def functions_for(first: Any, second: Any) -> Any:
+    """What takes a call with these arguments in place of the bridges, or None."""
+    return None
+
+
 def bridge(tensor: Any, name: str) -> Bridge:
     import torch
 

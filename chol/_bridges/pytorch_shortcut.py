@@ -17,7 +17,7 @@ from chol import _arguments as arguments
 from chol import _cpu
 from chol._bridges.native import SHORTCUTS
 from chol._bridges.pytorch_cuda import bridge_on
-from chol._bridges.shortcut import plan_factor, plan_inverse, plan_solve
+from chol._bridges.shortcut import plan_factor, plan_inverse, plan_solve, plan_solve_triangular
 
 COMPUTED = frozenset({torch.float32, torch.float64, torch.complex64, torch.complex128})
 
@@ -80,6 +80,15 @@ def solve(factor: Any, b: Any, upper: object) -> Any:
     factor, b = factor.numpy(), b.numpy()
     dtype = arguments.check_system(factor, arguments.check_matrices(factor, "factor", upper), b)
     return torch.from_numpy(_cpu.solve(factor, b, dtype, upper=upper))
+
+
+def solve_triangular(factor: Any, b: Any, flags: tuple[bool, ...]) -> Any:
+    if type(b) is not type(factor) or is_watched() or not (is_plain(factor) and is_plain(b)):
+        return None
+    if factor.dtype is not b.dtype or (index := factor.get_device()) != b.get_device() or index < 0:
+        return None
+    results = bridge_on(index).run_plain(plan_solve_triangular, flags, factor, b)
+    return results and results[0]
 
 
 def inverse(factor: Any, upper: object) -> Any:

@@ -16,6 +16,7 @@ from chol._gpu.backend import Operand, replay_of
 from chol._gpu.device import Gpu
 from chol._gpu.layout import Form, View
 from chol._gpu.plans import LaunchPlan
+from chol._primitives import SOLVE_TRIANGULAR
 
 
 class Shortcut:
@@ -39,7 +40,13 @@ class Shortcut:
         return factor, info
 
     def solve(self, factor: Any, b: Any, upper: object) -> Any:
-        if type(upper) is not bool or type(b) is not type(factor):
+        return self._solved(plan_solve, factor, b, upper) if type(upper) is bool else None
+
+    def solve_triangular(self, factor: Any, b: Any, flags: tuple[bool, ...]) -> Any:
+        return self._solved(plan_solve_triangular, factor, b, *flags)
+
+    def _solved(self, planner: Callable[..., LaunchPlan], factor: Any, b: Any, *flags: bool) -> Any:
+        if type(b) is not type(factor):
             return None
         if (first := self._take(factor)) is None or (second := self._take(b)) is None:
             return None
@@ -47,7 +54,7 @@ class Shortcut:
         if bridge is not other or factor.dtype != b.dtype:
             return None
         with bridge:
-            return bridge.execute(replay_of(plan_solve, bridge.gpu, factor.form, b.form, upper), factor, b)[0]
+            return bridge.execute(replay_of(planner, bridge.gpu, factor.form, b.form, *flags), factor, b)[0]
 
     def inverse(self, factor: Any, upper: object) -> Any:
         if type(upper) is not bool or (taken := self._take(factor)) is None:
@@ -70,6 +77,12 @@ def plan_solve(gpu: Gpu, form: Form, sides: Form, upper: bool) -> LaunchPlan:
     factor, b = View(*form, "factor"), View(*sides, "b")
     arguments.check_system(factor, arguments.check_matrices(factor, "factor", upper), b)
     return operations.solve(gpu, form, sides, upper)
+
+
+def plan_solve_triangular(gpu: Gpu, form: Form, sides: Form, *flags: bool) -> LaunchPlan:
+    factor, b = View(*form, "factor"), View(*sides, "b")
+    arguments.check_system(factor, arguments.check_matrices(factor, "factor", False), b, flags[1])
+    return SOLVE_TRIANGULAR.plan(gpu, form, sides, *flags, False)
 
 
 def plan_inverse(gpu: Gpu, form: Form, upper: bool) -> LaunchPlan:

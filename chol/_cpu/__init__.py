@@ -100,6 +100,14 @@ def inverse(factor: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:
     return result
 
 
+def convert(array: Array, dtype: np.dtype[Any]) -> Array:
+    return _converted(array, dtype)
+
+
+def run(primitive: Any, operands: Any, options: Any) -> Any:
+    return primitive.on_cpu(*operands, *options)
+
+
 @functools.lru_cache(maxsize=1024)
 def _route(
     operation: str, method: str, shape: Shape, dtype: np.dtype[Any]

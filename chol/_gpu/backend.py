@@ -15,6 +15,7 @@ from chol._gpu.layout import ALIGNMENT, Form, Shape
 from chol._gpu.plans import LaunchPlan
 from chol._gpu.replay import Replay
 from chol._plan import Plan
+from chol._primitives import Primitive
 
 
 class Operand:
@@ -102,6 +103,10 @@ class GpuBackend:
         if factor.dtype != dtype:
             factor = self.convert(factor, dtype)
         return self.execute(replay_of(operations.inverse, self.gpu, factor.form, bool(upper)), factor)[0]
+
+    def run(self, primitive: Primitive, operands: Sequence[Operand], options: Sequence[Any]) -> Sequence[Any]:
+        forms = [operand.form for operand in operands]
+        return self.execute(replay_of(primitive.plan, self.gpu, *forms, *options, self.row_major), *operands)
 
 
 @functools.lru_cache(maxsize=8192)
