@@ -26,7 +26,7 @@ from chol_conformance.bench.workload import Workload
 from chol_conformance.commands import options, output
 from chol_conformance.invocation import ReplayOptions, seconds
 from chol_conformance.model.case import DTYPES, Operation, Triangle
-from chol_conformance.records.storage import timings_file_name
+from chol_conformance.records.names import timings_file_name
 from chol_conformance.run.folder import Folder
 from chol_conformance.run.lock import reserved
 from chol_conformance.run.watch import termination_as_ctrl_c

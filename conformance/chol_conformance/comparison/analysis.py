@@ -14,8 +14,10 @@ from chol_conformance.comparison.history import Change, Group, History, Kind
 from chol_conformance.comparison.speed import Pace, SpeedChange, paces, speed_changes
 from chol_conformance.model.case import Case, Truth
 from chol_conformance.records import Record, Result, Status
+from chol_conformance.records.history import is_release
 
 _Step = tuple[int, int]
+_UNSUPPORTED = Status.UNSUPPORTED  # looking up a member is slow, and a history has half a million results
 _LEFT_OUT = Change(Kind.NOT_COMPARABLE, "Left out of some runs")
 
 
@@ -96,10 +98,14 @@ def compare(records: Sequence[Record], *, across_targets: bool = False) -> Compa
 
 def _histories(columns: Sequence[Column], across_targets: bool) -> list[History]:
     rows: dict[tuple[str, Case], list[Result | None]] = defaultdict(lambda: [None] * len(columns))
+    last: dict[str, tuple[list[Case], list[list[Result | None]]]] = {}  # a target's cases seldom change
     for index, column in enumerate(columns):
         for target, record in column.records.items():
-            for result in record.results:
-                rows["" if across_targets else target, result.case][index] = result
+            cases = [result.case for result in record.results]
+            if target not in last or last[target][0] != cases:
+                last[target] = cases, [rows["" if across_targets else target, case] for case in cases]
+            for row, result in zip(last[target][1], record.results, strict=True):
+                row[index] = result
     return [
         History(target, case, next(filter(None, reversed(results))).truth, tuple(results))
         for (target, case), results in rows.items()
@@ -111,40 +117,45 @@ class _Tally:
 
     def __init__(self, columns: Sequence[Column], *, same_target: bool) -> None:
         self.compared: list[int] = []
-        self.linked: set[tuple[int, str]] = (
-            set()
-        )  # columns and targets with a case set against an earlier one
-        self._whole = [
-            {target if same_target else "" for target, record in column.records.items() if _is_whole(record)}
-            for column in columns
-        ]
+        self._whole: dict[str, list[int]] = defaultdict(list)  # the columns with a whole run of each target
+        for index, column in enumerate(columns):
+            for target, record in column.records.items():
+                if _is_whole(record):
+                    self._whole[target if same_target else ""].append(index)
         self._same_target = same_target
         self._hits: dict[tuple[Change, _Step | None], list[int]] = defaultdict(list)
-        self._ran: dict[_Step, list[int]] = defaultdict(list)
-        self._factored: dict[_Step, list[int]] = defaultdict(list)
+        # By target, then by the steps in which a history could show a change: most have the same.
+        self._ran: dict[tuple[str, tuple[_Step, ...]], list[int]] = defaultdict(list)
+        self._factored: dict[tuple[str, tuple[_Step, ...]], list[int]] = defaultdict(list)
+
+    @property
+    def linked(self) -> set[tuple[int, str]]:
+        """The columns and targets with a case that is set against an earlier one."""
+        return {(column, target) for target, steps in self._ran for _, column in steps}
 
     def add(self, position: int, history: History) -> None:
-        comparable = False
         steps = list(self._steps(history))
+        ran, factored = [], []
+        seen, whole = None, False
         for step, before, after in steps:
-            change = difference(before, after, same_target=self._same_target)
+            change = None if before is after else difference(before, after, same_target=self._same_target)
             if change:
                 self._hits[change, step].append(position)
-            if change is not INPUT_CHANGED and after.status is not Status.UNSUPPORTED:
-                comparable = True
-                self.linked.add((step[1], history.target))
-                self._ran[step].append(position)
-                if gave_factor(before) and gave_factor(after):
-                    self._factored[step].append(position)
+            if change is not INPUT_CHANGED and after.status is not _UNSUPPORTED:
+                ran.append(step)
+                if after is not seen:
+                    seen, whole = after, gave_factor(after)
+                if whole and (before is after or gave_factor(before)):
+                    factored.append(step)
+        self._ran[history.target, tuple(ran)].append(position)
+        self._factored[history.target, tuple(factored)].append(position)
         judged = [result for _, result in history.judged()]
-        if comparable:
+        if ran:
             self.compared.append(position)
             gained = steps[0][1].status is Status.UNSUPPORTED
             if not gained and all(result.status.is_fault for result in judged):
                 self._hits[fault(Kind.COMMON, judged[-1]), None].append(position)
-            if any(
-                r is None and history.target in w for r, w in zip(history.results, self._whole, strict=True)
-            ):
+            if any(history.results[column] is None for column in self._whole[history.target]):
                 self._hits[_LEFT_OUT, None].append(position)
         elif len(judged) == 1 and not (steps and self._same_target):
             self._hits[_alone(judged[0]), None].append(position)
@@ -162,7 +173,7 @@ class _Tally:
         for index, after in enumerate(history.results[start + 1 :], start + 1):
             if after is None:
                 continue
-            if after.status is not Status.UNSUPPORTED:
+            if after.status is not _UNSUPPORTED:
                 yield (start, index), before, after
                 if self._same_target:
                     start, before = index, after
@@ -176,8 +187,9 @@ class _Tally:
         population = Population(histories)
         for (change, step), hits in self._hits.items():
             numerical = change.kind in (Kind.DRIFT, Kind.BITS)
-            eligible = (self._factored if numerical else self._ran)[step] if step else self.compared
-            yield population.group(change, step, hits, eligible)
+            among = self._factored if numerical else self._ran
+            eligible = [p for (_, steps), positions in among.items() if step in steps for p in positions]
+            yield population.group(change, step, hits, eligible if step else self.compared)
 
 
 def _alone(result: Result) -> Change:
@@ -204,11 +216,19 @@ def _verdict_varies(history: History) -> bool:
     judged = history.judged()
     first, result = judged[0]
     gained_fault = result.status.is_fault and any(history.results[:first])
-    return gained_fault or len({(result.status, result.cause) for _, result in judged}) > 1
+    return gained_fault or any(
+        other is not result and (other.status is not result.status or other.cause != result.cause)
+        for _, other in judged
+    )
 
 
 def _is_whole(record: Record) -> bool:
     return record.gap is None and bool(record.results)
+
+
+def _is_of_history(record: Record) -> bool:
+    """A history holds some targets on only a few releases, and that is no run gone missing."""
+    return record.source is not None and is_release(record.source)
 
 
 def _gaps(columns: Sequence[Column], linked: set[tuple[int, str]], across_targets: bool) -> Iterator[Gap]:
@@ -229,7 +249,7 @@ def _gaps(columns: Sequence[Column], linked: set[tuple[int, str]], across_target
                 cause = "no case can be set against an earlier record"
             if cause is not None:
                 yield Gap(index, target, cause, hides=not ran or target in ran or target in started)
-        if ran and not across_targets:
+        if ran and not across_targets and not all(map(_is_of_history, ran.values())):
             for target in started:
                 if target not in column.records:
                     yield Gap(index, target, "there is no record", hides=True)
@@ -240,7 +260,7 @@ def _untraced(columns: Sequence[Column], histories: Sequence[History]) -> Iterat
     """Unexpected faults in cases that the target's earlier records lack. They may be new, or not."""
     counts: Counter[tuple[int, str]] = Counter()
     for history in histories:
-        for first, result in history.judged()[:1]:
+        for first, result in history.judged()[:1] if history.results[0] is None else ():
             if result.status.is_fault and not result.known and not any(history.results[:first]):
                 counts[first, history.target] += any(history.target in c.records for c in columns[:first])
     for (column, target), count in (+counts).items():

@@ -59,6 +59,8 @@ def difference(before: Result, after: Result, *, same_target: bool = True) -> Ch
     """
     if before.input_digest and after.input_digest and before.input_digest != after.input_digest:
         return INPUT_CHANGED
+    if before.status is after.status is Status.PASS and before.behaviour == after.behaviour:
+        return _numerical(before, after)
     if before.status is Status.UNSUPPORTED and after.status.is_fault:
         change = fault(Kind.REGRESSION, after)
         return replace(change, title=f"{change.title}, where it was unsupported")

@@ -77,12 +77,12 @@ def _hardware(record: Record) -> tuple[str, str | None] | None:
 def _affinity(record: Record, pile: _Pile) -> tuple[bool, ...]:
     """How well `record` fits `pile`. All false means not at all."""
     first, twin = next(iter(pile.values())), pile.get(record.target)
-    same_release = _hardware(record) is not None and _hardware(record) in map(_hardware, pile.values())
     same_label = record.label == first.label
     if twin and (twin.timings or not _only_timings(record) or _hardware(twin) != _hardware(record)):
         return (False,)
     if not same_label and (record.label or not _only_timings(record)):
         return (False,)
+    same_release = _hardware(record) is not None and _hardware(record) in map(_hardware, pile.values())
     same_folder = same_label and _folder(record) == _folder(first)
     return (same_folder and same_release, same_folder, same_release, same_label and bool(record.label))
 

@@ -23,11 +23,11 @@ _LINE_GAIN, _LINE_COST = 0.85, 10
 _PATTERN = 4  # fewer cases than this agree in anything by chance
 
 
-def describe(facets: Facets, hits: int, misses: int) -> dict[int, Conditions]:
-    """Divide `hits` into parts, each with the conditions that describe it."""
+def describe(facets: Facets, hits: int, misses: int, *, briefly: bool = False) -> dict[int, Conditions]:
+    """Divide `hits` into parts, each with the conditions that describe it. `briefly` spares the search."""
     search = _Search(facets, misses)
     parts = [hits]
-    if meeting(search.fit(hits), misses):
+    if not briefly and meeting(search.fit(hits), misses):
         targets = search.join_twins(hits & cases for cases in facets.target.cases.values())
         parts = search.join(search.join_twins(piece for part in targets for piece in search.split(part)))
     return {piece: stated for part in parts for piece, stated in search.by_targets(part)}

@@ -5,6 +5,7 @@ A set of cases is an integer whose bits stand for the cases, which makes interse
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -52,8 +53,9 @@ class Facet:
         positions.pop(None, None)
         self.cases = {value: bits(positions[value], len(histories)) for value in sorted(positions)}
         self._form = form
+        self.values = functools.lru_cache(maxsize=64)(self._values)
 
-    def values(self, cases: int) -> list[Any]:
+    def _values(self, cases: int) -> list[Any]:
         return [value for value, having in self.cases.items() if having & cases]
 
     def having(self, values: Iterable[Any]) -> int:

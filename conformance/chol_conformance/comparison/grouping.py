@@ -37,7 +37,7 @@ class Population:
                 among=(part | meeting(stated, misses)).bit_count(),
                 dtypes=tuple(facets.dtype.values(part)),
             )
-            for part, stated in describe(facets, affected, misses).items()
+            for part, stated in describe(facets, affected, misses, briefly=change.kind is Kind.BITS).items()
         ]
         clauses.sort(key=lambda clause: (-clause.hits, clause.targets))
         histories = tuple(self._histories[position] for position in hits)

@@ -52,10 +52,11 @@ class History:
 
     def judged(self) -> list[tuple[int, Result]]:
         """The columns in which the case ran, each with its result."""
+        declined = Status.UNSUPPORTED
         return [
             (column, result)
             for column, result in enumerate(self.results)
-            if result is not None and result.status is not Status.UNSUPPORTED
+            if result is not None and result.status is not declined
         ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,8 @@ __all__ = [
     "Behaviour", "Environment", "Finding", "Known", "Library", "Record", "Result", "Sketch", "Status",
     "Timing",
 ]  # fmt: skip
+
+_FAULTS = frozenset(status for status in Status if status.is_fault)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +69,14 @@ class Record:
     missing_shards: tuple[int, ...] = ()
     unavailable: str | None = None  # why the environment would not install or load
     source: Path | None = field(default=None, compare=False)  # the file it was read from; never stored
+
+    @property
+    def faults(self) -> tuple[Result, ...]:
+        return tuple(result for result in self.results if result.status in _FAULTS)
+
+    def result(self, case_id: str) -> Result | None:
+        at = bisect_left(self.results, case_id, key=lambda result: result.case.id)
+        return next((result for result in self.results[at : at + 1] if result.case.id == case_id), None)
 
     @property
     def gap(self) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from chol_conformance.disk import WriteError
-from chol_conformance.records import Record, Result, storage
+from chol_conformance.records import Record, Result, file_name, storage
 from chol_conformance.run.folder import Folder
 from chol_conformance.run.lanes import Event
 from chol_conformance.run.runner import Run
@@ -41,5 +41,5 @@ class Journal:
     def _append(self, target: str, result: Result) -> None:
         record = self._written[target]
         if not record.unavailable:
-            storage.append(result, self._folder.path / storage.file_name(record))
+            storage.append(result, self._folder.path / file_name(record))
             self._appended.add(target)

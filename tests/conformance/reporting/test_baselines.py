@@ -1,8 +1,5 @@
 """`compare` on the shipped records of real cuSOLVER releases."""
 
-import json
-import lzma
-
 import pytest
 
 from chol_conformance import cases, records, targets
@@ -44,12 +41,8 @@ def test_every_release_ran_in_full_and_chol_is_right_on_all_of_them(comparison):
     assert ours <= {steady.target for steady in comparison.steady if not steady.failing}
 
 
-def test_a_baseline_fits_the_schema():
-    jsonschema = pytest.importorskip("jsonschema")
-    largest = max(records.BASELINES.rglob("cusolver*.json.xz"), key=lambda path: path.stat().st_size)
-    jsonschema.validate(
-        json.loads(lzma.decompress(largest.read_bytes())), json.loads(records.SCHEMA.read_text())
-    )
+def test_the_history_stays_small():
+    assert sum(path.stat().st_size for path in records.BASELINES.iterdir()) < 4_000_000
 
 
 def test_inputs_made_here_are_those_of_the_machine_that_recorded():

@@ -1,17 +1,16 @@
 import json
 import lzma
 import math
-import typing
-from dataclasses import replace
+from dataclasses import MISSING, fields, replace
 
+import msgspec
 import pytest
 
 from chol.errors import InputError
 from chol_conformance import records
 from chol_conformance.__main__ import main
-from chol_conformance.cases.case import Triangle, Truth
-from chol_conformance.records import Environment, Known, Library, Record, Status, Timing
-from chol_conformance.records.codec import stored_fields
+from chol_conformance.cases.case import Triangle
+from chol_conformance.records import Environment, Known, Library, Record, Status, Timing, stored
 
 SCHEMA = json.loads(records.SCHEMA.read_text())
 
@@ -58,14 +57,23 @@ def test_the_schema_accepts_written_records_and_refuses_a_wrong_status(record, t
         jsonschema.validate(document, SCHEMA)
 
 
-def test_the_schema_has_every_field_and_value_of_the_dataclasses():
-    assert set(SCHEMA["properties"]) == {"format", "version", *stored_fields(Record)}
-    assert SCHEMA["properties"]["version"]["const"] == records.FORMAT_VERSION
-    for name in SCHEMA["$defs"].keys() - {"number"}:
-        kind = getattr(records, name.capitalize())
-        assert list(SCHEMA["$defs"][name]["properties"]) == list(typing.get_type_hints(kind))
-    assert SCHEMA["$defs"]["result"]["properties"]["status"]["enum"] == list(Status)
-    assert SCHEMA["$defs"]["result"]["properties"]["truth"]["enum"] == list(Truth)
+def test_the_schema_is_that_of_the_stored_format():
+    """To renew it: python -m chol_conformance.records.stored > record.schema.json"""
+    generated = json.loads(json.dumps(stored.schema()))
+    assert generated["properties"].keys() == SCHEMA["properties"].keys()
+    assert generated["$defs"]["Result"] == SCHEMA["$defs"]["Result"]
+    assert {name: each.get("properties", {}).keys() for name, each in generated["$defs"].items()} == {
+        name: each.get("properties", {}).keys() for name, each in SCHEMA["$defs"].items()
+    }
+
+
+def test_every_field_of_a_record_is_stored_with_its_default():
+    for kind in stored.Stored.__subclasses__():
+        if kind.__module__ == stored.__name__:
+            ours = {f.name: f.default for f in fields(getattr(records, kind.__name__)) if f.compare}
+            theirs = {f.name: f.default for f in msgspec.structs.fields(kind)}
+            assert ours.keys() ^ theirs.keys() == ({"format", "version"} if kind is stored.Record else set())
+            assert all(theirs[name] == default for name, default in ours.items() if default is not MISSING)
 
 
 @pytest.mark.parametrize(
@@ -74,17 +82,18 @@ def test_the_schema_has_every_field_and_value_of_the_dataclasses():
         ('"version": 1', '"version": 2, "novel": 1', "has record format 2.*Upgrade chol"),
         ('"version": 1', '"version": "1"', "no format version"),
         ('"format": "chol-conformance-record"', '"format": "other"', "is not a record"),
-        ('"status":"pass"', '"status":"fine"', r"results\[0\].status should be one of pass, fail"),
-        ('"status":"pass",', "", r"results\[0\] lacks the field 'status'"),
-        ('"status":"pass"', '"status":"pass","colour":1', "unknown field 'colour'"),
-        ('"runs":3', '"runs":true', "runs should be an integer, not True"),
-        ('"runs":3', '"runs":1' + "0" * 400, "runs is too large"),
-        ('"error":"inf"', '"error":[]', "error should be a number"),
-        ('"info":[[0,128]]', '"info":[[0]]', r"behaviour.info\[0\] should be a list of 2 items"),
-        ('"case":"nan-pivot@128', '"case":"//', "case should be a case id"),
+        ('"status":"pass"', '"status":"fine"', r"'fine', at `results\[0\].status"),
+        ('"status":"pass",', "", r"missing required field `status`, at `results\[0\]"),
+        ('"status":"pass"', '"status":"pass","colour":1', "unknown field `colour`"),
+        ('"runs":3', '"runs":true', r"Expected `int`, got `bool`, at `results\[\d+\].runs"),
+        ('"runs":3', '"runs":1' + "0" * 400, "`int` <= .*runs"),
+        ('"error":"inf"', '"error":[]', "got `array`, at .*error"),
+        ('"info":[[0,128]]', '"info":[[0]]', r"length 2.*behaviour.info\[0\]"),
+        ('"case":"nan-pivot@128', '"case":"//', "'//.* is not a case id"),
         ("complex128/upper", "complex128/lower", "2 results for nan-pivot@128"),
-        ("[0.5, 0.25]", "[0.5, 0]", "positive durations"),
+        ("[0.5, 0.25]", "[0.5, 0]", r"> 0.0, at `timings\[0\].seconds\[1\]"),
         ('"suite"', '"shard": [3, 2], "suite"', "no shard 3 of 2"),
+        ('"suite"', '"\\ud800": 1, "suite"', "damaged"),
         ('"suite":', '"suite"', "not JSON at line 1"),
     ],
 )
