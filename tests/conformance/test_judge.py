@@ -96,6 +96,15 @@ def test_a_wrong_cholesky_fails_for_the_right_reason(name):
     assert [finding.check for finding in fault.result.findings][:1] == [specimens["WRONG"][name][0]]
 
 
+@pytest.mark.parametrize(
+    ("name", "check"), [("upper_not_conjugated", "accuracy"), ("stops_at_the_first_bad_member", "neighbours")]
+)
+def test_a_bad_member_is_blamed_only_if_its_neighbours_are_right_without_it(name, check):
+    with Worker(specimen(name)) as worker:
+        result = try_case(worker, Case.parse("several-bad/n8/b5/complex64/upper/c")).result
+    assert {finding.check for finding in result.findings} - {"leading-block"} == {check}
+
+
 def test_every_check_has_a_wrong_cholesky():
     of_other_operations = {Check.PIVOTING, Check.ORDER, Check.ORTHOGONALITY}  # see test_operations.py
     assert {check for check, _ in specimens["WRONG"].values()} == set(Check) - of_other_operations

@@ -53,6 +53,15 @@ def make_trial(case: Case, contract: Contract, matrices: Mapping[str, Array] | N
     return Trial(case, truth, calls, digest.hexdigest()[:12], pivots, family, stacks)
 
 
+def without_bad_members(trial: Trial, contract: Contract) -> Trial:
+    """A control: the plain call alone, with a good member in the place of each bad one."""
+    case, good = trial.case, trial.pivots == 0
+    stacks = tuple(stack[np.where(good, np.arange(len(good)), good.argmax())] for stack in trial.stacks)
+    values = DEFINITIONS[case.operation].shaped(case, stacks)
+    calls = _calls(case, contract.of(case.operation), trial.family, values, trial.digest)
+    return replace(trial, truth=Truth.FACTORS, calls=calls[:1], pivots=trial.pivots * 0, stacks=stacks)
+
+
 def _family_members(case: Case, family: Family, draws: Draws) -> tuple[Array, Array]:
     count = math.prod(case.batch)
     shape = LAYOUTS[case.layout].distinct_batch(case.batch)

@@ -55,6 +55,7 @@ class Examination:
     admitted: Array | None = None  # for each member, the error that the target itself reports
     rows: Array | None = None  # for each member, how many leading rows of the result are promised
     error: float | None = None  # as a fraction of its bound
+    beside_bad: Check | None = Check.NEIGHBOURS  # names any finding in a good member beside a bad one
     culprits: dict[Check, int] = field(default_factory=dict)  # the member that each finding is about
 
     def report(self, check: Check, observed: str, expected: str) -> None:

@@ -22,6 +22,7 @@ class Trial:
     pivots: Array  # for each member in C order: the first pivot that may fail, or 0 if none may
     family: Family | None  # None for a user's own matrix
     stacks: tuple[Array, ...]  # the plain call's operands: for each, one matrix for every member
+    wrong_alone: bool = False  # the target gets the good members wrong with no bad one beside them too
 
     @property
     def sharp(self) -> bool:

@@ -15,7 +15,9 @@ from chol_conformance.operations.definition import Form
 def examine_reply(trial: Trial, contract: Contract, reply: Reply) -> Examination:
     """Every check that needs no other reply."""
     case, definition = trial.case, DEFINITIONS[trial.case.operation]
-    found = Examination(case, admitted=reply.admitted)
+    found = Examination(
+        case, admitted=reply.admitted, beside_bad=None if trial.wrong_alone else Check.NEIGHBOURS
+    )
     if reply.raised is not None:
         definition.check_raised(found, reply.raised, trial, contract)
         return found

@@ -50,7 +50,7 @@ class Measured(Definition):
         non_finite = sum((~np.isfinite(output)).sum(axis=(1, 2)) for output in found.outputs)
         info = np.zeros(len(hopeless), int) if found.info is None else found.info
         self.check_hopeless(found, hopeless & (info == 0) & (non_finite == 0), trial, contract)
-        role = Check.NEIGHBOURS if hopeless.any() else None
+        role = found.beside_bad if hopeless.any() else None
         answered = ~hopeless & ((info == 0) | self.excused(found, trial))
         gave_up = ~answered & ((trial.pivots == 0) | (trial.truth is Truth.FACTORS))
         found.report_members(role or Check.FALSE_FAILURE, gave_up, lambda m: (f"info = {info[m]}", "0"))

@@ -9,6 +9,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from chol_conformance.cases import Trial, make_trial, truth_of, why_unsupported
+from chol_conformance.cases.making import without_bad_members
+from chol_conformance.checks.examination import Check
 from chol_conformance.judge import judge
 from chol_conformance.model.case import Case
 from chol_conformance.model.contract import Contract
@@ -76,15 +78,31 @@ class Examiner:
         contract = worker.contract
         promise = promise_of(contract.of(self._case.operation))
         earlier = self._last[1] if self._last and self._last[0] == promise else None
-        trial = earlier.trial if earlier else make_trial(self._case, contract, matrices=self._matrices)
+        trial = (
+            replace(earlier.trial, wrong_alone=False)
+            if earlier
+            else make_trial(self._case, contract, matrices=self._matrices)
+        )
         if reason := why_unsupported(self._case, contract) or self._why_not_offered(worker):
             outcome = Outcome(mishap=Mishap.UNSUPPORTED, detail=reason)
         else:
             outcome = worker.run(self._case, trial.calls)
         if earlier and _same_outcome(earlier.outcome, outcome):
             return earlier
-        self._last = promise, Attempt(trial, outcome, judge(trial, contract, outcome))
+        result = judge(trial, contract, outcome)
+        if any(finding.check == Check.NEIGHBOURS for finding in result.findings) and _wrong_alone(
+            worker, trial
+        ):
+            trial = replace(trial, wrong_alone=True)
+            result = judge(trial, contract, outcome)
+        self._last = promise, Attempt(trial, outcome, result)
         return self._last[1]
+
+
+def _wrong_alone(worker: Worker, trial: Trial) -> bool:
+    """A bad member is blamed only if its neighbours come out right without it."""
+    control = without_bad_members(trial, worker.contract)
+    return judge(control, worker.contract, worker.run(trial.case, control.calls)).status.is_fault
 
 
 @functools.cache

@@ -49,7 +49,7 @@ def check_factor(
             entries.check_other_triangle(whole | (failed[part] & contract.fills_failure_with_nan))
         if contract.fills_failure_with_nan and found.info is not None and failed[part].any():
             entries.check_fill(failed[part], found.info[part])
-        beside_bad = whole & good[part] & any_bad
+        beside_bad = whole & good[part] & (any_bad and found.beside_bad is not None)
         roles = {
             None: whole & ~beside_bad,
             Check.NEIGHBOURS: beside_bad,

@@ -92,7 +92,7 @@ def check_signals(found: Examination, factor: Array, demands: Demands, contract:
 
     found.report_members(Check.MISSED_FAILURE, missed, silent)
     found.report_members(
-        Check.NEIGHBOURS if earliest.any() else Check.FALSE_FAILURE,
+        found.beside_bad if found.beside_bad and earliest.any() else Check.FALSE_FAILURE,
         failed & (earliest == 0),
         lambda m: (said(m), "a factor: this matrix is positive definite"),
     )
