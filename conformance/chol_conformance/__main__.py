@@ -17,6 +17,7 @@ SUBCOMMANDS = (
     "matrix",
     "compare",
     "bisect",
+    "record",
     "bench",
     "merge",
     "environments",

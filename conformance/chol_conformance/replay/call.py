@@ -60,6 +60,8 @@ def call_source(target: Target, case: Case, needs: tuple[object, ...] = ()) -> s
         next(pieces["arrays"][kind] for kind in kinds if kind in pieces["arrays"]),
         pieces["libraries"].get(target.library, ""),
     ]
+    if target.binding:  # its libraries must be mapped before the array library maps its own
+        own_pieces.reverse()
     if case.scenario not in (Scenario.PLAIN, Scenario.IN_PLACE):
         streams = target.arrays if target.device is not Device.CPU or target.arrays == "mlx" else "none"
         own_pieces.append(pieces["streams"].get(streams, pieces["streams"]["none"]))

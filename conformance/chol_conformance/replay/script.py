@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,12 +47,15 @@ class Script:
     sign: str  # in its error output when it has reproduced the failure; a crash has none
     timeout: float
 
-    def reproduces(self, path: Path, python: Path | None = None) -> bool:
+    def reproduces(
+        self, path: Path, python: Path | None = None, variables: Mapping[str, str] | None = None
+    ) -> bool:
         """Run the script, saved at `path`."""
         command = [os.fspath(python or sys.executable), os.fspath(path.absolute())]
         try:
             run = subprocess.run(
                 command,
+                env={**os.environ, **(variables or {})},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,

@@ -1,0 +1,77 @@
+"""`record`, and the standalone scripts that confirm what it finds."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from chol.errors import InputError
+from chol_conformance.model.case import Case
+from chol_conformance.records import reproducers
+from chol_conformance.replay.confirmation import confirm, kinds_without_script
+from chol_conformance.run import Plan, Setting, run_cases
+
+CASES = [
+    Case.parse(f"{family}/n{n}/single/float64/upper/c") for family in ("wishart", "identity") for n in (9, 2)
+]
+
+
+def faults_of(function):
+    record = replace(run_cases(function, CASES), label="CUDA 12.6.3")
+    return Plan((function,), tuple(CASES), jobs=2), [record]
+
+
+def test_each_kind_of_fault_gets_one_script_for_its_smallest_case_and_keeps_it(project):
+    plan, found = faults_of(f"{project.path}/solver.py:wrong_when_upper")
+    scripts = confirm(kinds_without_script(plan, found, ()), plan, Setting())
+    reproducers.write(project.path, scripts)
+    stored = reproducers.read(project.path)
+    assert [(each.case.rsplit("/", 4)[0], each.cause, each.failed_on) for each in stored] == [
+        ("identity/n2", "accuracy", ("CUDA 12.6.3",)),
+        ("wishart/n2", "accuracy", ("CUDA 12.6.3",)),
+    ]
+    run = subprocess.run(
+        [sys.executable, "-c", stored[0].source], capture_output=True, text=True, check=False
+    )
+    assert "AssertionError: max |L L^H - A|" in run.stderr
+    assert kinds_without_script(plan, found, stored) == []
+
+
+def test_a_script_for_a_large_case_holds_a_smaller_one(project):
+    function, large = (
+        f"{project.path}/solver.py:wrong_when_upper",
+        Case.parse("wishart/n200/b2/float64/upper/c"),
+    )
+    plan = Plan((function,), (large,))
+    (script,) = confirm(kinds_without_script(plan, [run_cases(function, [large])], ()), plan, Setting())
+    assert (script.case, len(script.source) < 10_000) == (large.id, True)
+
+
+def test_a_script_that_does_not_fail_is_not_kept(project):
+    (project.path / "shy.py").write_text(
+        "import sys, numpy as np\n"
+        "def factor(a, upper):\n"
+        "    return np.linalg.cholesky(a, upper=upper) * (1 + ('reproduce' not in sys.argv[0]))\n"
+    )
+    plan, found = faults_of(f"{project.path}/shy.py:factor")
+    assert confirm(kinds_without_script(plan, found, ())[:1], plan, Setting()) == [None]
+
+
+def test_damaged_scripts_are_named(tmp_path):
+    (tmp_path / reproducers.FILE).write_text("damaged")
+    with pytest.raises(InputError, match=r"reproducers\.xz is damaged"):
+        reproducers.read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        ([], 2, "name a release"),
+        (["--cusolver", "."], 2, "one known CUDA release"),
+        (["--cuda", "12.6"], 3, "no CUDA GPU"),
+    ],
+)
+def test_a_release_that_cannot_be_recorded_adds_nothing(project, arguments, code, cause):
+    assert cause in project.run("record", *arguments, "-o", "history", expect=code)
+    assert project.files("history") == set()
