@@ -11,6 +11,7 @@ from chol.commandline import Subcommand, dispatch
 
 # Modules of `commands`. They are imported in `main`, because every process of a run imports this file.
 SUBCOMMANDS = (
+    "advise",
     "run",
     "targets",
     "replay",

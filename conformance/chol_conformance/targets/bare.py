@@ -44,6 +44,11 @@ def routine_table() -> dict[str, dict[str, dict[str, Any]]]:
         return tomllib.load(file)
 
 
+def operation_of(row: dict[str, Any]) -> str:
+    """The operation that a row of the table serves."""
+    return _OPERATIONS[row["step"]]
+
+
 def nvidia_targets() -> Iterator[Target]:
     yield _nvidia("xpotrf", "Xpotrf", "Xpotrs")
     yield _nvidia("potrf", "potrf", "potri")
@@ -66,7 +71,7 @@ def _nvidia(option: str, *names: str) -> Target:
     contract = replace(_BARE, operations=(), scenarios=_STREAMS)
     for name, row in zip(names, rows, strict=True):
         scenarios = _GRAPHS if name in _CAPTURED else _STREAMS
-        contract = contract.including(_OPERATIONS[row["step"]], scenarios=scenarios, **_LIMITS.get(name, {}))
+        contract = contract.including(operation_of(row), scenarios=scenarios, **_LIMITS.get(name, {}))
     maker = "cuBLAS" if rows[0]["symbol"].startswith("cublas") else "cuSOLVER"
     return Target(
         f"{maker.lower()}-{option}",

@@ -1,0 +1,177 @@
+"""The answer for one subject, as data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from chol.cuda import pins
+from chol.errors import ExitCode
+from chol_conformance.advice import choice, releases
+from chol_conformance.advice.choice import Choice
+from chol_conformance.advice.derivation import FaultList
+from chol_conformance.advice.fault import Fault, Presence
+from chol_conformance.advice.subject import BOTH, Subject
+
+
+@dataclass(frozen=True, slots=True)
+class Exposure:
+    """A fault that a subject's users can meet.
+
+    Attributes:
+        seen_in: The admitted releases whose library at fault was seen to have it.
+        possible_in: Those that were not tested for it, and lie next to a release that has it.
+    """
+
+    fault: Fault
+    seen_in: tuple[str, ...]
+    possible_in: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What the records say to a subject's users.
+
+    Attributes:
+        exposures: NVIDIA's faults, worst first.
+        others: Faults that have no bearing on the pin: a framework's own, and those outside the records.
+        recorded: The admitted releases that were tested for every harmful fault.
+        unrecorded: The other admitted releases.
+        stand_ins: For one of those and a library of it, the recorded release that has the same file.
+        beaten: Each admitted release that another beats, and the safest that does.
+        pins: The safest release of each admitted major version; of every major if it admits none.
+        elsewhere: The safest release of each later major version.
+    """
+
+    subject: Subject
+    found: FaultList
+    exposures: tuple[Exposure, ...]
+    others: tuple[Fault, ...]
+    recorded: tuple[str, ...]
+    unrecorded: tuple[str, ...]
+    stand_ins: Mapping[tuple[str, str], str]
+    beaten: Mapping[str, str]
+    pins: tuple[Choice, ...]
+    elsewhere: tuple[Choice, ...]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return ExitCode.FINDING if self.beaten else ExitCode.OK if self.recorded else ExitCode.NOTHING_RAN
+
+
+def exit_code(answers: Sequence[Answer]) -> ExitCode:
+    codes = {each.exit_code for each in answers}
+    return ExitCode.FINDING if ExitCode.FINDING in codes else max(codes)
+
+
+def answer(subject: Subject, found: FaultList, usual: FaultList) -> Answer:
+    """`usual` is `found` without a user's own records. A recorded release was tested for all its faults."""
+    faults = found.nvidia
+    candidates = [release for release in found.routines if release not in subject.unfit]
+    whole = [release for release, which in subject.admitted.items() if which == BOTH]
+    recorded = [release for release in whole if _is_tested(releases.representative(release), found, usual)]
+    witnesses = dict(_witnesses(subject, found))
+    admitted = sorted({releases.major(release) for release in subject.admitted})
+    preferred = [releases.representative(release) for release in recorded]
+    best = {major: choice.safest(faults, candidates, major, preferred) for major in pins.table()}
+    later = [major for major in best if admitted and major > admitted[-1]]
+    beaten = {release: _beater(release, witnesses, faults, candidates) for release in subject.admitted}
+    return Answer(
+        subject,
+        found,
+        tuple(filter(None, (_exposure(fault, subject, witnesses) for fault in faults))),
+        tuple(_others(subject, found)),
+        tuple(recorded),
+        tuple(release for release in subject.admitted if release not in recorded),
+        {key: each for key, each in witnesses.items() if each != releases.representative(key[0])},
+        {release: each for release, each in beaten.items() if each},
+        tuple(filter(None, map(best.get, admitted or best))),
+        tuple(filter(None, map(best.get, later))),
+    )
+
+
+def _is_tested(release: str, found: FaultList, usual: FaultList) -> bool:
+    names = {fault.id for fault in usual.nvidia if fault.harm.harmful}
+    presence = (fault.at(release) for fault in found.nvidia if fault.id in names)
+    return release in found.routines and Presence.UNTESTED not in presence
+
+
+def _witnesses(subject: Subject, found: FaultList) -> Iterator[tuple[tuple[str, str], str]]:
+    """For each admitted release and library, the recorded release that ran the same file."""
+    shipped = pins.releases()
+    for release, libraries in subject.admitted.items():
+        for library in sorted(libraries):
+            same = [each for each in found.routines if shipped[each][library] == shipped[release][library]]
+            if same:
+                own = releases.representative(release)
+                yield (release, library), own if own in same else same[-1]
+
+
+def _exposure(fault: Fault, subject: Subject, witnesses: Mapping[tuple[str, str], str]) -> Exposure | None:
+    library = fault.library.lower()
+    relevant = (release for release, libraries in subject.admitted.items() if library in libraries)
+    presence = {release: fault.at(witnesses.get((release, library), release)) for release in relevant}
+    seen = tuple(release for release, each in presence.items() if each is Presence.SEEN)
+    untested = (release for release, each in presence.items() if each is Presence.UNTESTED)
+    possible = tuple(release for release in untested if _borders(fault, release))
+    return Exposure(fault, seen, possible) if seen or possible else None
+
+
+def _borders(fault: Fault, release: str) -> bool:
+    tested = (name for name in pins.releases() if fault.at(name) is not Presence.UNTESTED)
+    names = releases.in_order((*tested, release))
+    at = names.index(release)
+    return any(fault.at(name) is Presence.SEEN for name in names[max(at - 1, 0) : at + 2])
+
+
+def _beater(
+    release: str, witnesses: Mapping[tuple[str, str], str], faults: Sequence[Fault], candidates: Sequence[str]
+) -> str | None:
+    for witness in dict.fromkeys(each for key, each in witnesses.items() if key[0] == release):
+        shared = [fault for fault in faults if witnesses.get((release, fault.library.lower())) == witness]
+        # Where only one library is the witness's, the gain must lie in that one.
+        better = [
+            each for each in candidates if all(choice.beats(f, each, witness) for f in (faults, shared))
+        ]
+        if best := choice.safest(faults, better, releases.major(release)):
+            return best.release
+    return None
+
+
+def _others(subject: Subject, found: FaultList) -> Iterator[Fault]:
+    for fault in (*found.faults, *found.unrecorded):
+        if fault.nvidia:
+            if not fault.presence and subject.admitted:
+                yield fault
+        elif not fault.declared or (fault.presence and fault.target.partition("-")[0] in subject.frameworks):
+            yield fault
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What moving from one subject to another does to the faults that its users can meet.
+
+    Attributes:
+        uncertain: Those that one side has, or may have, and for which the other was not tested.
+    """
+
+    gone: tuple[Fault, ...]
+    new: tuple[Fault, ...]
+    kept: tuple[Fault, ...]
+    uncertain: tuple[Fault, ...]
+
+
+def change(old: Answer, new: Answer) -> Change:
+    def meets(side: Answer, name: str) -> bool | None:
+        exposure = next((each for each in side.exposures if each.fault.id == name), None)
+        if exposure and exposure.seen_in:
+            return True
+        return None if exposure or not side.recorded else False
+
+    faults = {each.fault.id: each.fault for each in (*new.exposures, *old.exposures)}
+    groups: dict[tuple[bool | None, bool | None], list[Fault]] = {}
+    for fault in sorted(faults.values(), key=lambda each: each.harm):
+        key = meets(old, fault.id), meets(new, fault.id)
+        groups.setdefault((None, None) if None in key else key, []).append(fault)
+    keys = (True, False), (False, True), (True, True), (None, None)
+    return Change(*(tuple(groups.get(key, ())) for key in keys))

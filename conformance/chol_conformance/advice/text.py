@@ -1,0 +1,250 @@
+"""Answers and faults in words, for a terminal or a CI log."""
+
+from __future__ import annotations
+
+import itertools
+import shlex
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from chol.cuda import pins
+from chol.text import printable
+from chol_conformance.advice import choice, releases
+from chol_conformance.advice.answer import Answer, Exposure, change
+from chol_conformance.advice.choice import Choice
+from chol_conformance.advice.derivation import failing_releases
+from chol_conformance.advice.fault import Fault, Presence
+from chol_conformance.advice.harm import Harm
+from chol_conformance.advice.releases import LIBRARIES, spoken
+from chol_conformance.advice.subject import BOTH
+
+_PLURALS = ("silent wrong answers", "crashes or false failures", "blemishes")
+_MOST_IMPORTS = 6
+
+
+def of_answers(answers: Sequence[Answer], width: int) -> str:
+    blocks = [
+        *map(_verdict, answers),
+        *_faults(answers),
+        _others(answers),
+        *itertools.starmap(_change, itertools.pairwise(answers)),
+        *_pins(answers),
+        _basis(answers),
+    ]
+    return _laid_out(blocks, width)
+
+
+def of_fault(fault: Fault, width: int) -> str:
+    facts = {
+        "Trigger": fault.trigger,
+        "Harm": fault.harm.label,
+        "Routines": ", ".join(fault.routines),
+        "Dtypes": ", ".join(fault.dtypes),
+        "Targets": ", ".join(fault.targets),
+        "Releases": fault.history if fault.nvidia or not fault.seen else f"seen in {fault.seen}",
+        **{
+            label: spoken(release for release, each in fault.presence.items() if each is presence)
+            for label, presence in (("Seen in", Presence.SEEN), ("Not seen in", Presence.NOT_SEEN))
+        },
+        "Smallest input": fault.case.id,
+    }
+    if fault.result and fault.result.findings:
+        facts |= {
+            "Observed": fault.result.findings[0].observed,
+            "Expected": fault.result.findings[0].expected,
+        }
+    lines = [f"{fault.id}, in {fault.library}: {fault.summary}"]
+    lines += [f"  {label}: {value}" for label, value in facts.items() if value]
+    lines += [f"  Link: {link}" for link in fault.links]
+    if fault.reproducer:
+        lines += [f"Its script failed on {spoken(failing_releases(fault.reproducer))}. To save it:"]
+        lines += [f"\tchol-conformance advise --script {fault.id} > {fault.id}.py"]
+    else:
+        lines += [
+            "No script is stored. Where the target runs, this writes one:",
+            f"\t{replay_command(fault)}",
+        ]
+    return _laid_out([lines], width)
+
+
+def replay_command(fault: Fault) -> str:
+    return shlex.join(["chol-conformance", "replay", fault.case.id, "--target", fault.target, "--shrink"])
+
+
+def _laid_out(blocks: Iterable[Iterable[str]], width: int) -> str:
+    """Wrap each line under its own indent. One that opens with a tab is for pasting, and stays whole."""
+
+    def wrapped(line: str) -> str:
+        if line.startswith("\t"):
+            return f"    {printable(line[1:])}"
+        indent = " " * (len(line) - len(line.lstrip()))
+        return textwrap.fill(
+            printable(line), width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+        )
+
+    return "\n\n".join(filter(None, ("\n".join(map(wrapped, block)) for block in blocks)))
+
+
+def _tally(faults: Iterable[Fault]) -> str:
+    harms = [fault.harm for fault in faults]
+    counts = ((harms.count(harm), harm) for harm in Harm)
+    *first, last = [f"{n} {_PLURALS[harm] if n > 1 else harm.label}" for n, harm in counts if n] or [
+        "no fault"
+    ]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _ids(faults: Iterable[Fault]) -> str:
+    return ", ".join(fault.id for fault in faults)
+
+
+def _verdict(answer: Answer) -> Iterator[str]:
+    subject = answer.subject
+    seen = _tally(each.fault for each in answer.exposures if each.seen_in)
+    if answer.beaten:
+        better = " or ".join(dict.fromkeys(answer.beaten.values()))
+        worse = spoken(release for release in answer.beaten if release in answer.recorded)
+        yield (
+            f"{subject.name}: BEATEN. CUDA {better} has fewer harmful faults than "
+            f"{worse or 'a release whose libraries it shares'}, and no new one. Users can meet {seen}."
+        )
+    elif answer.recorded:
+        yield (
+            f"{subject.name}: NOT BEATEN. No recorded release of the same major version improves on "
+            f"CUDA {spoken(answer.recorded)} without a new fault. Users can meet {seen}."
+        )
+    else:
+        yield f"{subject.name}: UNKNOWN. No record applies."
+    yield from (f"  {line}" for line in (*subject.notes, *_coverage(answer)))
+
+
+def _coverage(answer: Answer) -> Iterator[str]:
+    subject = answer.subject
+    if whole := [release for release, which in subject.admitted.items() if which == BOTH]:
+        yield f"It admits CUDA {spoken(whole)}{', and any later release' * subject.open_ended}."
+    elif not subject.admitted and not subject.notes:
+        yield f"It admits none of the releases known here: CUDA {spoken(pins.releases())}."
+    elif not subject.admitted and subject.package:
+        yield "No release known here has that version."
+    for library, label in LIBRARIES.items():
+        if alone := [release for release, which in subject.admitted.items() if which == {library}]:
+            yield f"It admits the {label} of CUDA {spoken(alone)}, in a pairing that was never recorded."
+    if subject.admitted and not answer.found.routines:
+        yield "The records hold none of the calls that it makes."
+    elif unrecorded := [release for release in answer.unrecorded if release in whole]:
+        yield f"Not recorded, and so not known to be safe: {spoken(unrecorded)}."
+    if answer.stand_ins and not answer.recorded:
+        same = (f"{LIBRARIES[library]} is {each}'s" for (_, library), each in answer.stand_ins.items())
+        yield f"Its {', and its '.join(dict.fromkeys(same))}, and is judged by that record."
+    if names := subject.unknown_imports:
+        more = f" and {len(names) - _MOST_IMPORTS} more (see --json)" * (len(names) > _MOST_IMPORTS)
+        yield f"No record covers its imports of {', '.join(names[:_MOST_IMPORTS])}{more}."
+
+
+def _faults(answers: Sequence[Answer]) -> Iterator[list[str]]:
+    met: dict[str, list[tuple[Answer, Exposure]]] = {}
+    for answer in answers:
+        for exposure in answer.exposures:
+            met.setdefault(exposure.fault.id, []).append((answer, exposure))
+    for harm in Harm:
+        lines = []
+        for meetings in met.values():
+            fault = min((exposure.fault for _, exposure in meetings), key=lambda each: each.harm)
+            if fault.harm is harm:
+                lines += [
+                    f"  {fault.id} ({', '.join(fault.routines)})",
+                    f"    {fault.summary} Trigger: {fault.trigger}.",
+                    f"    {fault.history.capitalize()}.{_where(meetings, len(answers))}"
+                    + " No script." * (fault.reproducer is None),
+                ]
+        if lines:
+            yield [_PLURALS[harm].capitalize(), *lines]
+
+
+def _where(meetings: Sequence[tuple[Answer, Exposure]], subjects: int) -> str:
+    if subjects > 1:
+        names = ", ".join(answer.subject.name for answer, _ in meetings)
+        return f" Only with {names}." * (len(meetings) < subjects)
+    ((answer, exposure),) = meetings
+    if not exposure.seen_in:
+        return f" Possible in {spoken(exposure.possible_in)}."
+    return f" Here in {spoken(exposure.seen_in)}." * any(r not in exposure.seen_in for r in answer.recorded)
+
+
+def _others(answers: Sequence[Answer]) -> Iterator[str]:
+    faults = {fault.id: fault for answer in answers for fault in answer.others}
+    if faults:
+        yield "Not compared across releases"
+    for fault in faults.values():
+        seen = fault.seen or spoken(span.first_bad for span in fault.spans) or "your records"
+        yield f"  {fault.id} ({fault.harm.label}; seen in {seen})"
+        yield f"    {fault.summary} Trigger: {fault.trigger}."
+
+
+def _change(old: Answer, new: Answer) -> Iterator[str]:
+    moved = change(old, new)
+    yield f"From {old.subject.name} to {new.subject.name}"
+    if not (old.recorded and new.recorded):
+        yield "  One side has no record of its own, so this may not be all."
+    yield f"  Gone: {_ids(moved.gone) or 'none'}"
+    yield f"  New: {_ids(moved.new) or 'none'}"
+    yield f"  In both: {_tally(moved.kept)}"
+    if moved.uncertain:
+        yield f"  Cannot tell: {_ids(moved.uncertain)}"
+
+
+def _pins(answers: Sequence[Answer]) -> Iterator[Iterator[str]]:
+    shown = set()
+    for answer in answers:
+        for pin in answer.pins:
+            if (key := (pin.release, answer.subject.routines)) not in shown:
+                shown.add(key)
+                yield _pin(pin, answer, named=len(answers) > 1)
+
+
+def _pin(pin: Choice, answer: Answer, *, named: bool) -> Iterator[str]:
+    yield f"The safest pin for CUDA {releases.major(pin.release)} is {pin.release}:"
+    yield f"\t{pin.pin}"
+    if pin.pin != (wheels := " ".join(pin.wheels)):
+        yield "  or, with no cuda-toolkit:"
+        yield f"\t{wheels}"
+    if answer.subject.package:
+        yield "  A package that pins NVIDIA's wheels itself will conflict; see `chol-wheels pins --beside`."
+    whose = f" of {answer.subject.name}" * named
+    own = [
+        release
+        for release in answer.subject.admitted
+        if releases.major(release) == releases.major(pin.release)
+    ]
+    met = [each.fault for each in answer.exposures if set(each.seen_in).intersection(own)]
+    if avoided := [fault for fault in met if fault.at(pin.release) is Presence.NOT_SEEN]:
+        yield f"  It avoids these faults{whose}: {_ids(avoided)}."
+    tested = [releases.representative(release) for release in own if release in answer.recorded]
+    if new := [
+        f for f in pin.remaining if tested and all(choice.risks([f], old, pin.release) for old in tested)
+    ]:
+        yield f"  It brings: {_ids(new)}."
+    harmful = [fault for fault in pin.remaining if fault.harm.harmful]
+    yield f"  It still has {_tally(pin.remaining)}" + (f". The harmful: {_ids(harmful)}." if harmful else ".")
+    if pin.untested:
+        yield f"  It was not tested for: {_ids(pin.untested)}."
+    if pin.equals:
+        yield f"  No worse in harmful faults: {spoken(pin.equals)}."
+    for later in answer.elsewhere:
+        if gone := choice.gains(harmful, pin.release, later.release):
+            new = [fault for fault in later.remaining if fault.harm.harmful and fault not in harmful]
+            yield f"  CUDA {later.release} is free of {_ids(gone)}{f', but has {_ids(new)}' * bool(new)}."
+
+
+def _basis(answers: Sequence[Answer]) -> Iterator[str]:
+    found = answers[0].found
+    recorded = releases.in_order(release for answer in answers for release in answer.found.routines)
+    if not recorded:
+        return
+    yield (
+        f"This rests on {len(recorded)} of {len(pins.releases())} CUDA releases, whose bare routines ran on "
+        f"{' and '.join(found.cards)}; another card may differ."
+        + " A framework's answer is its cuSOLVER's and cuBLAS's: it may avoid a routine, or add faults."
+        * any(answer.subject.package or answer.subject.frameworks for answer in answers)
+    )
+    yield "`advise --fault ID` has a fault's details, and `advise --script ID` prints its reproducer."
