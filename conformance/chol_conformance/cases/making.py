@@ -55,11 +55,28 @@ def make_trial(case: Case, contract: Contract, matrices: Mapping[str, Array] | N
 
 def without_bad_members(trial: Trial, contract: Contract) -> Trial:
     """A control: the plain call alone, with a good member in the place of each bad one."""
-    case, good = trial.case, trial.pivots == 0
+    good = trial.pivots == 0
     stacks = tuple(stack[np.where(good, np.arange(len(good)), good.argmax())] for stack in trial.stacks)
+    return _plain_call_on(stacks, replace(trial, truth=Truth.FACTORS, pivots=trial.pivots * 0), contract)
+
+
+def with_repeats(trial: Trial, contract: Contract) -> Trial | None:
+    """The plain call alone, with a long run of good members or right-hand sides made of its first few."""
+    long = max(len(trial.pivots), trial.case.columns or 0)
+    if long <= max(_PERIOD, trial.case.rows, trial.case.n) or trial.pivots.any():
+        return None
+    stacks = tuple(
+        stack.take(np.arange(long) % 7, stack.shape.index(long)) if long in stack.shape else stack
+        for stack in trial.stacks
+    )
+    return _plain_call_on(stacks, trial, contract)
+
+
+def _plain_call_on(stacks: tuple[Array, ...], trial: Trial, contract: Contract) -> Trial:
+    case = trial.case
     values = DEFINITIONS[case.operation].shaped(case, stacks)
     calls = _calls(case, contract.of(case.operation), trial.family, values, trial.digest)
-    return replace(trial, truth=Truth.FACTORS, calls=calls[:1], pivots=trial.pivots * 0, stacks=stacks)
+    return replace(trial, calls=calls[:1], stacks=stacks)
 
 
 def _family_members(case: Case, family: Family, draws: Draws) -> tuple[Array, Array]:

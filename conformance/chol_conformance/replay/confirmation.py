@@ -7,13 +7,14 @@ import tempfile
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from chol_conformance.cases.validity import why_invalid
+from chol_conformance.cases.making import with_repeats
+from chol_conformance.judge import judge
 from chol_conformance.model.case import Case
 from chol_conformance.records.record import Record, Result
 from chol_conformance.records.reproducers import Reproducer
@@ -93,10 +94,11 @@ def _shortened(attempt: Attempt, worker: Worker) -> Attempt:
     case = attempt.trial.case
     if _size(case)[0] <= _SHORT or not attempt.result.findings:  # each crash costs a new process
         return attempt
-    if not why_invalid(plain := replace(case, family="identity", pivot=None)):
-        other = try_case(worker, plain)
-        if symptom(other.result) == symptom(attempt.result):
-            return other
+    if trial := with_repeats(attempt.trial, worker.contract):
+        outcome = worker.run(case, trial.calls)
+        result = judge(trial, worker.contract, outcome)
+        if symptom(result) == symptom(attempt.result):
+            return Attempt(trial, outcome, result)
     return shrink(attempt, partial(try_case, worker))
 
 

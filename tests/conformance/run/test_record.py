@@ -38,14 +38,15 @@ def test_each_kind_of_fault_gets_one_script_for_its_smallest_case_and_keeps_it(p
     assert kinds_without_script(plan, found, stored) == []
 
 
-def test_a_script_for_a_large_case_holds_a_smaller_one(project):
+@pytest.mark.parametrize("size", ["n200/b2", "n2/b65537"])
+def test_a_script_for_a_large_case_is_short(project, size):
     function, large = (
         f"{project.path}/solver.py:wrong_when_upper",
-        Case.parse("wishart/n200/b2/float64/upper/c"),
+        Case.parse(f"wishart/{size}/float64/upper/c"),
     )
     plan = Plan((function,), (large,))
     (script,) = confirm(kinds_without_script(plan, [run_cases(function, [large])], ()), plan, Setting())
-    assert (script.case, len(script.source) < 10_000) == (large.id, True)
+    assert (script.case, len(script.source) < 20_000) == (large.id, True)
 
 
 def test_a_script_that_does_not_fail_is_not_kept(project):
