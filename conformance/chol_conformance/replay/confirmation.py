@@ -21,7 +21,7 @@ from chol_conformance.records.reproducers import Reproducer
 from chol_conformance.replay.script import script_for
 from chol_conformance.replay.shrinking import shrink, symptom
 from chol_conformance.run import Attempt, Plan, Setting, try_case
-from chol_conformance.targets import resolve
+from chol_conformance.targets import Target, resolve
 from chol_conformance.worker import Worker
 
 _SHORT = 8192  # numbers in an input
@@ -63,7 +63,14 @@ def confirm(kinds: Sequence[Kind], plan: Plan, setting: Setting) -> list[Reprodu
     def start(target: str) -> dict[int, Future[Reproducer | None]]:
         with Worker(resolve(target), setting.python, setting.variables, timeout=plan.timeout) as worker:
             return {
-                i: pool.submit(_first_to_fail, kinds[i], _failing_again(kinds[i], worker), plan, setting)
+                i: pool.submit(
+                    _first_to_fail,
+                    kinds[i].record,
+                    worker.target,
+                    _failing_again(kinds[i], worker),
+                    plan,
+                    setting,
+                )
                 for i in by_target[target]
             }
 
@@ -103,15 +110,15 @@ def _shortened(attempt: Attempt, worker: Worker) -> Attempt:
 
 
 def _first_to_fail(
-    kind: Kind, attempts: Iterable[tuple[Case, Attempt]], plan: Plan, setting: Setting
+    record: Record, target: Target, attempts: Iterable[tuple[Case, Attempt]], plan: Plan, setting: Setting
 ) -> Reproducer | None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "reproduce.py")
         for case, attempt in attempts:
-            if not (script := script_for(attempt, resolve(kind.target), plan.timeout)):
+            if not (script := script_for(attempt, target, plan.timeout)):
                 continue
             path.write_text(script.source, encoding="utf-8")
             if script.reproduces(path, setting.python, {"OPENBLAS_NUM_THREADS": "1", **setting.variables}):
-                record, cause = kind.record, symptom(attempt.result)
+                cause = symptom(attempt.result)
                 return Reproducer(record.target, case.id, cause, script.source, (record.label,), script.sign)
     return None

@@ -49,6 +49,19 @@ def test_a_script_for_a_large_case_is_short(project, size):
     assert (script.case, len(script.source) < 20_000) == (large.id, True)
 
 
+def test_a_script_calls_a_function_as_it_declares_itself(project):
+    (project.path / "lazy.py").write_text(
+        "import chol_conformance\n"
+        "@chol_conformance.target(operation='triangular-solve')\n"
+        "def solve(a, b, *, upper, left, adjoint, unit_diagonal): return b * 1\n"
+    )
+    function = f"{project.path}/lazy.py:solve"
+    wide = Case.parse("triangular-solve9000+right:many-factors/n2/b2/float32/upper/c")
+    plan = Plan((function,), (wide,))
+    (script,) = confirm(kinds_without_script(plan, [run_cases(function, [wide])], ()), plan, Setting())
+    assert (script.cause, len(script.source) < 20_000) == ("accuracy", True)
+
+
 def test_a_script_that_does_not_fail_is_not_kept(project):
     (project.path / "shy.py").write_text(
         "import sys, numpy as np\n"
