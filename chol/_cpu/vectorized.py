@@ -18,6 +18,7 @@ Array = NDArray[Any]
 # A block should stay in the cache, yet be long enough to pay for each NumPy call.
 _BLOCK_BYTES = 1 << 21
 _LEAST_MEMBERS = 256
+_ROWS_PER_MEMBER = 16
 
 # With its default buffer, NumPy copies rows of under 8192 elements together before it works on them.
 # The setting lasts until the caller's `errstate` ends.
@@ -33,7 +34,11 @@ def factor(a: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
         twins, info = factor(np.broadcast_to(a, (2, *a.shape[1:])), dtype)
         return twins[:1], info[:1]
     np.setbufsize(_UFUNC_BUFFER)
-    factors = np.zeros(a.shape[::-1], dtype)
+    count, n, _ = a.shape
+    if count * _ROWS_PER_MEMBER < n:  # too short a batch for the inner loop, which runs down a column instead
+        factors = np.zeros((n, count, n), dtype).mT
+    else:
+        factors = np.zeros((n, n, count), dtype)
     for members in _blocks(a.shape, dtype):
         source, block = a[members].T, factors[..., members]
         for i in range(len(block)):  # row by row, which is how C-ordered input lies
@@ -87,7 +92,7 @@ def _eliminate(column: Array, earlier: Array) -> None:
     elif column.dtype.kind != "c":  # einsum takes one pass, but has SIMD only for reals
         column -= np.einsum("kim,km->im", earlier, earlier[:, 0])
     else:
-        terms = np.empty((len(earlier) + 1, *column.shape), column.dtype)
+        terms = np.empty_like(earlier, shape=(len(earlier) + 1, *column.shape))
         terms[0] = column
         np.multiply(earlier, earlier[:, :1].conj(), terms[1:])
         # NumPy may reorder a sum, but never a difference.
