@@ -43,7 +43,8 @@ class Examiner:
     def __init__(self, case: Case, matrices: Mapping[str, Array] | None = None) -> None:
         self._case = case
         self._matrices = matrices or {}
-        self._last: tuple[Contract, Attempt] | None = None
+        self._promise: Contract | None = None
+        self._earlier: list[Attempt] = []  # the first and the last under that promise
 
     def result(self, worker: Worker, suite: str, repeat: int = 1) -> Result:
         """Like `examine`, but makes no input for a case that the target does not take in this suite."""
@@ -77,26 +78,28 @@ class Examiner:
     def _attempt(self, worker: Worker) -> Attempt:
         contract = worker.contract
         promise = promise_of(contract.of(self._case.operation))
-        earlier = self._last[1] if self._last and self._last[0] == promise else None
+        if promise != self._promise:
+            self._promise, self._earlier = promise, []
         trial = (
-            replace(earlier.trial, wrong_alone=False)
-            if earlier
+            replace(self._earlier[0].trial, wrong_alone=False)
+            if self._earlier
             else make_trial(self._case, contract, matrices=self._matrices)
         )
         if reason := why_unsupported(self._case, contract) or self._why_not_offered(worker):
             outcome = Outcome(mishap=Mishap.UNSUPPORTED, detail=reason)
         else:
             outcome = worker.run(self._case, trial.calls)
-        if earlier and _same_outcome(earlier.outcome, outcome):
-            return earlier
+        for earlier in self._earlier:
+            if _same_outcome(earlier.outcome, outcome):
+                return earlier
         result = judge(trial, contract, outcome)
         if any(finding.check == Check.NEIGHBOURS for finding in result.findings) and _wrong_alone(
             worker, trial
         ):
             trial = replace(trial, wrong_alone=True)
             result = judge(trial, contract, outcome)
-        self._last = promise, Attempt(trial, outcome, result)
-        return self._last[1]
+        self._earlier[1:] = [Attempt(trial, outcome, result)]
+        return self._earlier[-1]
 
 
 def _wrong_alone(worker: Worker, trial: Trial) -> bool:
