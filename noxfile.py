@@ -29,7 +29,14 @@ def gpu_extra() -> str | None:
 
 def install_project(session: nox.Session, *extras: str | None) -> None:
     wanted = ",".join(filter(None, extras))
-    session.install("-e", f".[{wanted}]" if wanted else ".")
+    session.install("--no-compile", "-e", f".[{wanted}]" if wanted else ".")
+    # pip would compile bytecode on one core, for the packages' own tests too, and not for the checkout.
+    # Without it, every worker compiles what it imports wherever PYTHONDONTWRITEBYTECODE is set.
+    where = "import sysconfig; print(sysconfig.get_path('purelib'))"
+    packages = session.run_install("python", "-c", where, silent=True, log=False)
+    folders = [str(packages).strip(), "chol", "conformance", "packaging"]
+    compile_all = ["python", "-m", "compileall", "-qq", "-j0", "-x", "site-packages/.*/tests/", *folders]
+    session.run_install(*compile_all, success_codes=[0, 1], silent=True)  # some files are for other Pythons
 
 
 @nox.session

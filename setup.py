@@ -8,9 +8,11 @@ import os
 import shlex
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 NATIVE = Path("chol/_native")
 STRICT = os.environ.get("CHOL_STRICT_BUILD") == "1"
@@ -35,7 +37,26 @@ extension = Extension(
     optional=not STRICT,
 )
 
+
+class ParallelBuild(build_ext):
+    """Compiles the files of one extension side by side. setuptools does that only for whole extensions."""
+
+    def build_extension(self, ext: Extension) -> None:
+        compile_in_turn = self.compiler.compile
+
+        def compile_at_once(sources: list[str], **options: object) -> list[str]:
+            with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
+                return list(pool.map(lambda source: compile_in_turn([source], **options)[0], sources))
+
+        self.compiler.compile = compile_at_once
+        super().build_extension(ext)
+
+
 if HAS_STABLE_ABI:
-    setup(ext_modules=[extension], options={"bdist_wheel": {"py_limited_api": "cp311"}})
+    setup(
+        ext_modules=[extension],
+        cmdclass={"build_ext": ParallelBuild},
+        options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    )
 else:
     setup()
