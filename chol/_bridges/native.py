@@ -6,7 +6,7 @@ import functools
 import importlib
 from collections.abc import Sequence
 from types import TracebackType
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,21 +14,11 @@ from numpy.typing import NDArray
 from chol._plan import Plan
 from chol._primitives import Primitive
 
-
-class ShortWay(Protocol):
-    """The public functions for a library's ordinary arrays. Each gives None for any other call."""
-
-    def factor(self, a: Any, upper: object, method: object) -> tuple[Any, Any] | None: ...
-
-    def solve(self, factor: Any, b: Any, upper: object) -> Any: ...
-
-    def solve_triangular(self, factor: Any, b: Any, flags: tuple[bool, ...]) -> Any: ...
-
-    def inverse(self, factor: Any, upper: object) -> Any: ...
-
+if TYPE_CHECKING:
+    from chol._bridges.shortcut import Shortcut
 
 # By the exact type of array. A library's module adds its own, when a first call imports it.
-SHORTCUTS: dict[type, ShortWay] = {}
+SHORTCUTS: dict[type, Shortcut] = {}
 
 _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
 

@@ -13,10 +13,7 @@ from chol._arguments import unsupported_dtype
 from chol._bridges.native import Bridge, Host
 from chol.errors import InputError, InputTypeError
 
-_DIFFERENTIATE = (
-    "Call chol inside a torch.autograd.Function that supplies the derivative, as "
-    "docs/examples/gaussian_process.py does, or use torch.linalg for this step."
-)
+_DIFFERENTIATE = "Pass each argument as one tensor, with torch.stack for a list, and leave `out` out."
 _CALL_OUTSIDE = "Call chol outside transforms such as torch.func.grad and jvp, and outside dispatch modes."
 
 
@@ -39,19 +36,56 @@ def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return call
 
 
+def is_recent(torch: Any) -> bool:
+    """Whether this PyTorch has what `chol.torch` needs."""
+    return hasattr(torch.library, "get_kernel")
+
+
 def functions_for(first: Any, second: Any) -> Any:
-    """What takes a call with these arguments in place of the bridges, or None."""
-    return None
+    """What takes a call on tensors in place of the bridges, or None. Dynamo traces this."""
+    torch = sys.modules["torch"]
+    tensor = getattr(torch, "Tensor", ())  # another thread may be half way through importing it
+    if not isinstance(first, tensor) or not (second is None or isinstance(second, tensor)):
+        return None
+    if not torch.compiler.is_dynamo_compiling():
+        return _chooser()(first, second)
+    if not is_recent(torch):
+        return None
+    from chol.torch import _compiled
+
+    return _compiled
+
+
+@functools.cache
+def _chooser() -> Callable[[Any, Any], Any]:
+    if not is_recent(sys.modules["torch"]):
+        return lambda first, second: None
+    from chol.torch._functions import functions_for
+
+    return functions_for
 
 
 def bridge(tensor: Any, name: str) -> Bridge:
+    """For what `chol.torch` leaves: `out`, tensors in lists, and `plan`."""
     import torch
-
-    import chol._bridges.pytorch_shortcut  # noqa: F401  it serves the later calls
 
     _check_not_transformed(tensor, name)
     if tensor.requires_grad and torch.is_grad_enabled():
-        raise InputError(f"`{name}` requires a gradient, and chol records none. {_DIFFERENTIATE}")
+        raise InputError(f"`{name}` requires a gradient, which this call cannot record. {_DIFFERENTIATE}")
+    check_kind(tensor, name)
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise InputError(f"`{name}` has a forward-mode tangent, which this call would lose. {_DIFFERENTIATE}")
+    check_has_memory(tensor, name)
+    return cuda_bridge(tensor.get_device()) if tensor.is_cuda else TorchHost()
+
+
+def check_kind(tensor: Any, name: str) -> None:
+    """Refuse what chol cannot compute on, whatever wraps or traces it."""
+    torch = sys.modules["torch"]
+    if type(tensor) is not torch.Tensor and isinstance(
+        tensor, (torch.nn.parameter.UninitializedTensorMixin, torch.masked.MaskedTensor)
+    ):
+        raise _not_ordinary(tensor, name)
     if tensor.is_nested:
         raise InputTypeError(f"`{name}` is a nested tensor. Pass each of {name}.unbind() in turn.")
     if tensor.layout != torch.strided:
@@ -60,15 +94,22 @@ def bridge(tensor: Any, name: str) -> Bridge:
         raise unsupported_dtype(name, tensor.dtype)
     if not (tensor.is_cpu or tensor.is_cuda):
         raise InputError(f"`{name}` is on {tensor.device}. Move it to the CPU or to a CUDA GPU.")
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
-        raise InputError(f"`{name}` has a forward-mode tangent, which chol would lose. {_DIFFERENTIATE}")
+
+
+def check_has_memory(tensor: Any, name: str) -> None:
     if not tensor.data_ptr() and tensor.numel():
         raise InputError(f"`{name}` has no memory behind it. Pass a tensor that holds its values.")
-    return _cuda_bridge(tensor.get_device()) if tensor.is_cuda else TorchHost()
+
+
+def _not_ordinary(tensor: Any, name: str) -> InputTypeError:
+    return InputTypeError(
+        f"`{name}` is a {type(tensor).__name__}, whose values are not simply those in its memory. "
+        "Pass an ordinary tensor."
+    )
 
 
 def _check_not_transformed(tensor: Any, name: str) -> None:
-    """chol reads a tensor's memory behind PyTorch's back, so no wrapper or tracer would learn of the call."""
+    """A bridge reads memory behind PyTorch's back, so no wrapper or tracer would learn of the call."""
     import torch
 
     kind = type(tensor)
@@ -79,7 +120,7 @@ def _check_not_transformed(tensor: Any, name: str) -> None:
     if torch.jit.is_tracing() or getattr(proxies, "get_proxy_mode", lambda: None)():
         raise InputTypeError(
             f"`{name}` is being traced, and the trace would keep this result as a constant. "
-            "Call chol outside torch.jit.trace, torch.export and make_fx, or use torch.linalg inside them."
+            f"Trace with torch.compile, torch.export or make_fx, and not torch.jit.trace. {_DIFFERENTIATE}"
         )
     functorch = torch._C._functorch
     if (
@@ -89,15 +130,10 @@ def _check_not_transformed(tensor: Any, name: str) -> None:
     ):
         raise InputTypeError(
             f"`{name}` is wrapped by vmap, grad, jvp, functionalize or another transform of torch.func. "
-            f"chol takes a batch as it is, with no vmap. {_DIFFERENTIATE}"
+            f"{_DIFFERENTIATE}"
         )
-    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ or isinstance(
-        tensor, torch.nn.parameter.UninitializedTensorMixin
-    ):
-        raise InputTypeError(
-            f"`{name}` is a {kind.__name__}, whose values are not simply those in its memory. "
-            "Pass an ordinary tensor."
-        )
+    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise _not_ordinary(tensor, name)
 
 
 def unwrapped(tensor: Any) -> Any:
@@ -138,7 +174,7 @@ class TorchHost(Host):
 
 
 @functools.cache
-def _cuda_bridge(index: int) -> Bridge:
+def cuda_bridge(index: int) -> Bridge:
     from chol._bridges.pytorch_cuda import bridge_on
 
     return bridge_on(index)

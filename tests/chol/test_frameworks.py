@@ -55,8 +55,8 @@ def test_a_tensor_is_factored_in_its_own_memory(torch, device):
 
 def test_tensors_that_cannot_be_taken_say_why(torch):
     a = torch.eye(2)
-    with pytest.raises(chol.InputError, match=r"requires a gradient.*autograd.Function") as caught:
-        chol.cholesky(a.clone().requires_grad_())
+    with pytest.raises(chol.InputError, match=r"requires a gradient.*leave `out` out") as caught:
+        chol.cholesky(a.clone().requires_grad_(), out=a)
     assert "detach" not in str(caught.value)
     for dtype in (torch.float16, torch.bfloat16):
         with pytest.raises(TypeError, match="float32"):
@@ -176,6 +176,6 @@ def test_cupys_current_stream_survives_a_call(request, cupy, library, chosen_by)
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.filterwarnings("error:.*no current CUDA context")
-def test_the_gaussian_process_example_passes_gradcheck_and_finds_the_noise(torch, device):
+def test_the_gaussian_process_example_finds_the_noise(torch, device):
     example = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "examples" / "gaussian_process.py"))
     assert example["fit"](device) == pytest.approx(0.1, rel=0.15)

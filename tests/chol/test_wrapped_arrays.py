@@ -62,26 +62,24 @@ TRANSFORMS = {
 
 
 @pytest.mark.parametrize("cause", TRANSFORMS)
-def test_a_transformed_tensor_is_refused_with_the_cause(torch, call, cause):
+@pytest.mark.parametrize("call", ["out", "list", "rows"])
+def test_a_transformed_tensor_is_refused_in_a_list_and_as_out(torch, call, cause):
+    plain = torch.tensor(G)
+    with pytest.raises(chol.CholError, match=cause):
+        TRANSFORMS[cause](torch, lambda x: CALLS[call](x, plain), torch.tensor(G))
+
+
+@pytest.mark.parametrize("cause", ["jit.trace", "Proxy", "MaskedTensor"])
+def test_what_would_miss_the_call_is_refused_everywhere(torch, call, cause):
     plain = torch.tensor(G)
     with pytest.raises(chol.CholError, match=cause):
         TRANSFORMS[cause](torch, lambda x: call(x, plain), torch.tensor(G))
 
 
-def test_a_batched_backward_pass_is_refused(torch):
-    class Solved(torch.autograd.Function):
-        forward = staticmethod(lambda ctx, x: x.clone())
-        backward = staticmethod(lambda ctx, gradient: chol.solve(torch.eye(2), gradient))
-
-    with pytest.raises(chol.CholError, match="vmap"):
-        torch.autograd.functional.jacobian(Solved.apply, torch.ones(2), vectorize=True)
-
-
-def test_a_constant_inside_a_transform_is_factored_or_refused(torch):
+def test_a_constant_inside_a_transform_is_factored(torch):
     a = torch.tensor(G)
     assert torch.func.functionalize(lambda x: x + chol.cholesky(a))(torch.zeros(2, 2)).tolist() == L
-    with pytest.raises(chol.CholError, match="outside transforms"):
-        torch.func.grad(lambda x: (x * chol.cholesky(a)).sum())(a)
+    assert torch.func.grad(lambda x: (x * chol.cholesky(a)).sum())(a).tolist() == L
 
 
 def test_tensors_that_are_not_plain_memory_are_refused(torch):
@@ -120,10 +118,10 @@ def test_tensors_that_lose_nothing_are_taken(torch):
     assert chol.cholesky([a.cfloat().conj()]).tolist() == [L]
 
 
-def test_torch_compile_calls_chol_as_it_is(torch):
+def test_torch_compile_breaks_its_graph_for_out(torch):
     graphs = []
     compiled = torch.compile(
-        lambda x: chol.cholesky(x * 4) / 2, backend=lambda graph, inputs: graphs.append(graph) or graph
+        lambda x: chol.cholesky(x * 4, out=x) / 2, backend=lambda graph, inputs: graphs.append(graph) or graph
     )
     assert [compiled(torch.tensor(G) * k).tolist() for k in (1, 4)] == [L, [[4, 0], [2, 4]]]
     assert len(graphs) == 2

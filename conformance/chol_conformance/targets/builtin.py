@@ -87,6 +87,17 @@ def _torch() -> Iterator[Target]:
     yield Target("torch", "torch.linalg", "torch", contract(Scenario.PLAIN), Device.CPU, needs)
     on_cuda = Target("torch-cuda", "torch.linalg on CUDA", "torch", cuda, Device.CUDA, needs)
     yield on_cuda
+    served = tuple(each for each in cuda.operations if each not in _DECOMPOSITIONS)
+    about = "torch-cuda after chol.torch.install()"
+    yield Target(
+        "torch-installed-cuda",
+        about,
+        "torch",
+        replace(cuda, operations=served),
+        Device.CUDA,
+        needs,
+        "installed",
+    )
     single = on_cuda.promising(dtypes=("float32", "complex64"))
     cholesky = replace(single.contract, operations=tuple(Operation))
     yield replace(

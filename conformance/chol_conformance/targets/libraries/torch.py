@@ -10,6 +10,10 @@ from chol_conformance.targets.arrays.interface import Native
 def connect(option: str) -> None:
     if option == "tf32":
         torch.set_float32_matmul_precision("high")
+    if option == "installed":
+        import chol.torch
+
+        chol.torch.install()
 
 
 def factor(a: Native, *, upper: bool) -> Native:
