@@ -92,13 +92,12 @@ def test_tensors_of_other_types_and_lazy_views_are_converted(torch):
 
 
 @pytest.mark.parametrize("name", ["grad", "functionalize"])
-def test_a_tensor_from_outside_a_transform_is_a_constant_or_is_refused(torch, name):
+def test_a_tensor_from_outside_a_transform_is_a_constant(torch, name):
     a, transform = 4 * torch.eye(2, device="cuda"), getattr(torch.func, name)
     result = transform(lambda x: (x * chol.cholesky_ex(a)[0]).sum())(torch.ones_like(a))
     assert result.sum() == 4
     integers = a.int()
-    with pytest.raises(chol.InputTypeError, match="outside transforms"):
-        torch.func.grad(lambda x: (x * chol.cholesky_ex(integers)[0]).sum())(a)
+    assert torch.func.grad(lambda x: (x * chol.cholesky_ex(integers)[0]).sum())(a).sum() == 4
 
 
 def test_results_made_in_inference_mode_are_inference_tensors(torch):
@@ -107,20 +106,20 @@ def test_results_made_in_inference_mode_are_inference_tensors(torch):
     assert not chol.cholesky(torch.eye(2, device="cuda")).is_inference()
 
 
-def test_a_call_that_has_been_planned_is_still_refused_when_it_must_be(torch):
+def test_a_call_that_has_been_planned_is_still_recorded_or_refused_when_it_must_be(torch):
     a = torch.tensor([[4, 2j], [-2j, 5]], device="cuda")
     for _ in range(2):
         factor, _ = chol.cholesky_ex(a)
         assert torch.equal(chol.cholesky_ex(a.conj())[0], factor.conj())
-    with pytest.raises(chol.InputError, match="requires a gradient"):
-        chol.cholesky_ex(a.clone().requires_grad_())
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(chol.InputError, match="tangent"):
-        chol.cholesky_ex(torch.autograd.forward_ad.make_dual(a, a))
+    assert chol.cholesky_ex(a.clone().requires_grad_()).factor.requires_grad
+    with (forward_ad := torch.autograd.forward_ad).dual_level():
+        moved = forward_ad.unpack_dual(chol.cholesky_ex(forward_ad.make_dual(a, a)).factor).tangent
+    torch.testing.assert_close(moved, factor / 2)
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    for traced in (make_fx(lambda x: chol.inverse(x)), partial(torch.jit.trace, lambda x: chol.inverse(x))):
-        with pytest.raises(chol.InputTypeError, match="being traced"):
-            traced(a)
+    torch.testing.assert_close(make_fx(lambda x: chol.cholesky_ex(x)[0])(a)(4 * a), 2 * factor)
+    with pytest.raises(chol.InputTypeError, match="being traced"):
+        torch.jit.trace(lambda x: chol.inverse(x), a)
     for bad, cause in [(a[:1], "square"), (a.to_sparse(), "to_dense"), (a.real.half(), "float16")]:
         with pytest.raises(chol.CholError, match=cause):
             chol.cholesky_ex(bad)
