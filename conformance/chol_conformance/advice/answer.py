@@ -109,7 +109,10 @@ def _witnesses(subject: Subject, found: FaultList) -> Iterator[tuple[tuple[str, 
 
 def _exposure(fault: Fault, subject: Subject, witnesses: Mapping[tuple[str, str], str]) -> Exposure | None:
     library = fault.library.lower()
-    relevant = (release for release, libraries in subject.admitted.items() if library in libraries)
+    relevant = [release for release, libraries in subject.admitted.items() if library in libraries]
+    if not relevant:  # its version is in no release, so go by the one that came with the other library
+        nearby = tuple(release for release in subject.admitted if _borders(fault, release))
+        return Exposure(fault, (), nearby) if nearby else None
     presence = {release: fault.at(witnesses.get((release, library), release)) for release in relevant}
     seen = tuple(release for release, each in presence.items() if each is Presence.SEEN)
     untested = (release for release, each in presence.items() if each is Presence.UNTESTED)
@@ -118,6 +121,7 @@ def _exposure(fault: Fault, subject: Subject, witnesses: Mapping[tuple[str, str]
 
 
 def _borders(fault: Fault, release: str) -> bool:
+    """Whether the release has the fault, or the tested one before or after it does."""
     tested = (name for name in pins.releases() if fault.at(name) is not Presence.UNTESTED)
     names = releases.in_order((*tested, release))
     at = names.index(release)

@@ -33,23 +33,30 @@ class Declaration:
         """The first that it names, whose library is at fault."""
         return self.patterns[0].target[0].rstrip("*")
 
-    def covers(self, target: str, environment: Environment | None, result: Result) -> bool:
-        """Whether it explains every check that a faulty result failed."""
-        case_id = result.case.id
-        named = [p for p in self.patterns if p.applies(target, environment) and p.names_case(case_id)]
-        return all(any(each.names_check(check) for each in named) for check in failed_checks(result))
-
 
 @functools.cache
 def declared() -> tuple[Declaration, ...]:
     return tuple(_parse(name, entry) for name, entry in tomllib.loads(FILE.read_text("utf-8")).items())
 
 
+def covering(target: str, environment: Environment | None, result: Result) -> list[Declaration]:
+    """Those that name a faulty result's cause; none if it failed a further check that nothing explains."""
+    case_id = result.case.id
+    named = [
+        (declaration, pattern)
+        for declaration, pattern in _naming(target)
+        if pattern.names_case(case_id) and pattern.applies(target, environment)
+    ]
+    explaining = [[each for each, p in named if p.names_check(check)] for check in failed_checks(result)]
+    return list(dict.fromkeys(explaining[0])) if all(explaining) else []
+
+
 @functools.cache
-def naming(target: str) -> tuple[Declaration, ...]:
-    """The declarations that may cover a target's results."""
-    named = (each for each in declared() if any(p.names_target(target) for p in each.patterns))
-    return tuple(named) if is_third_party(target) else ()
+def _naming(target: str) -> list[tuple[Declaration, Expectation]]:
+    every = ((each, pattern) for each in declared() for pattern in each.patterns)
+    return [
+        (each, pattern) for each, pattern in every if is_third_party(target) and pattern.names_target(target)
+    ]
 
 
 def _parse(name: str, entry: dict[str, Any]) -> Declaration:

@@ -85,9 +85,8 @@ def derive(
     for run, record in runs:
         for result in record.faults:
             if scope.holds(run.target, result.case):
-                named = declarations.naming(run.target)
-                covering = (each for each in named if each.covers(run.target, record.environment, result))
-                key = next(covering, None) or (run.target, result.case.operation.value, result.cause)
+                covering = declarations.covering(run.target, record.environment, result)
+                key = covering[0] if covering else (run.target, result.case.operation.value, result.cause)
                 groups[key].append(Sighting(run, result, _framework(record)))
     results = _witness_results(runs, (each for group in groups.values() for each in group))
     names = releases.in_order(run.release for run, _ in runs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from enum import IntEnum
 
 from chol_conformance.checks.examination import Check
@@ -30,7 +31,6 @@ _FAILURES = (Check.EXCEPTION, Check.FALSE_FAILURE, Status.CRASH, Status.TIMEOUT,
 _BLEMISHES = (
     Check.INFO_FORM,
     Check.WRONG_PIVOT,
-    Check.DIAGONAL,
     Check.PIVOTING,
     Check.ORDER,
     Check.LEADING_BLOCK,
@@ -39,6 +39,7 @@ _BLEMISHES = (
     Check.REPEATABILITY,
 )
 _MEASURED = (Check.ACCURACY, Check.ORTHOGONALITY)
+_IMAGINARY_PART = re.compile(r"= \d[\d.e+-]*j")  # beside a real part that is not negative
 _NEAR_BOUND = 10  # an error within this many times its bound costs the caller one digit at most
 
 
@@ -49,17 +50,18 @@ def harm_of_check(check: str) -> Harm:
 
 def harm_of(result: Result) -> Harm:
     """The harm of one faulty result."""
-    first, *others = failed_checks(result)
-    if harm_of_check(first) is Harm.FAILURE:
+    checks = failed_checks(result)
+    if harm_of_check(checks[0]) is Harm.FAILURE:
         return Harm.FAILURE
-    # A healthy member that has the first fault is counted again as a failed member's neighbour.
-    checks = [first, *(check for check in others if check != Check.NEIGHBOURS)]
     return min(_harm_in(result, check) for check in checks)
 
 
 def _harm_in(result: Result, check: str) -> Harm:
     if check in _MEASURED and result.error is not None and result.error <= _NEAR_BOUND:
         return Harm.BLEMISH
+    observed = next((each.observed for each in result.findings if each.check == check), "")
+    if check == Check.DIAGONAL and _IMAGINARY_PART.search(observed):
+        return Harm.BLEMISH  # one large enough to matter fails the check of accuracy too
     reported = result.behaviour.failed_members if result.behaviour else 0
     if check == Check.NON_FINITE and 0 < reported == math.prod(result.case.batch):
         return Harm.FAILURE  # not silent, since `info` warns of every member

@@ -26,6 +26,17 @@ PyTorch, JAX and CuPy inherit the faults of the routines that they call. `LOWER`
 fill modes: PyTorch uses the one that it is asked for, and CuPy's lower triangle is `UPPER`. The releases are
 CUDA's, from [the records](releases.md#the-baselines).
 """
+_SURPRISES = """
+## Surprises that are no faults
+
+Each keeps its library's documented contract. The suite records it, and `compare` shows when it changes.
+
+- On the CPU, JAX gives NaN for a subnormal pivot, which is borderline. A NaN pivot spreads only to the
+  entries that depend on it, where other failures fill the triangle.
+- cuSOLVER's `potrfBatched` and `potrsBatched` may use the other triangle as workspace.
+- MLX leaves input that is not positive definite undefined: `[[1, 2], [2, 1]]` gives `[[1, 0], [2, -3]]`.
+- SciPy refuses NaN even in the half that it does not read, and batches of length 0.
+"""
 
 
 def render(found: FaultList) -> str:
@@ -37,8 +48,9 @@ def render(found: FaultList) -> str:
         *_table([fault for fault in faults if fault.nvidia]),
         "\n## Other libraries\n",
         *_table(others),
+        _SURPRISES,
     ]
-    return "\n".join(parts) + "\n"
+    return "\n".join(parts)
 
 
 def _table(faults: Sequence[Fault]) -> Iterator[str]:
@@ -46,5 +58,5 @@ def _table(faults: Sequence[Fault]) -> Iterator[str]:
     yield "| --- | --- | --- | --- | --- |"
     for fault in faults:
         links = "".join(f" [{number}]({link})" for number, link in enumerate(fault.links, 1))
-        history = fault.history if fault.nvidia else f"seen in {fault.seen}"
+        history = fault.history if fault.nvidia else fault.seen
         yield f"| `{fault.id}` | {fault.summary}{links} | {fault.trigger} | {fault.harm.label} | {history} |"

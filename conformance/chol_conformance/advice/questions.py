@@ -61,6 +61,8 @@ def of_requirements(requirements: Sequence[Requirement], python: str | None = No
     if not any(bound.on in (CUDA, pins.TOOLKIT, *LIBRARIES) for bound in bounds):
         return Subject(name, notes=("It says nothing of cuSOLVER or cuBLAS.",))
     subject = bounded(name, bounds)
+    if {bound.on for bound in bounds} == {"cusolver"} and subject.admitted:
+        subject = replace(subject, notes=("Each cuSOLVER is taken with the cuBLAS that it shipped with.",))
     if not subject.admitted and (loose := bounded(name, [replace(b, loose=True) for b in bounds])).admitted:
         return replace(loose, notes=("No wheel has exactly that version, so it is taken as a prefix.",))
     return subject

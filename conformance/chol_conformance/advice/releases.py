@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterable
 
 from chol.cuda import pins
@@ -33,6 +34,7 @@ def shipping(cusolver: str, *cublas: str) -> list[str]:
     ]
 
 
+@functools.cache
 def representative(release: str) -> str:
     """The last release with the same two libraries, whose record stands for them all."""
     return shipping(*(pins.releases()[release][name] for name in LIBRARIES))[-1]

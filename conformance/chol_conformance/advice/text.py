@@ -113,6 +113,8 @@ def _verdict(answer: Answer) -> Iterator[str]:
             f"{subject.name}: NOT BEATEN. No recorded release of the same major version improves on "
             f"CUDA {spoken(answer.recorded)} without a new fault. Users can meet {seen}."
         )
+    elif any(each.seen_in for each in answer.exposures):
+        yield f"{subject.name}: UNKNOWN. No record applies in full. Users can meet at least {seen}."
     else:
         yield f"{subject.name}: UNKNOWN. No record applies."
     yield from (f"  {line}" for line in (*subject.notes, *_coverage(answer)))
@@ -185,10 +187,10 @@ def _change(old: Answer, new: Answer) -> Iterator[str]:
     moved = change(old, new)
     yield f"From {old.subject.name} to {new.subject.name}"
     if not (old.recorded and new.recorded):
-        yield "  One side has no record of its own, so this may not be all."
+        yield "  Not both have a record of their own, so this may not be all."
     yield f"  Gone: {_ids(moved.gone) or 'none'}"
     yield f"  New: {_ids(moved.new) or 'none'}"
-    yield f"  In both: {_tally(moved.kept)}"
+    yield f"  In both: {_tally(moved.kept) if moved.kept else 'none'}"
     if moved.uncertain:
         yield f"  Cannot tell: {_ids(moved.uncertain)}"
 
@@ -238,7 +240,8 @@ def _pin(pin: Choice, answer: Answer, *, named: bool) -> Iterator[str]:
 
 def _basis(answers: Sequence[Answer]) -> Iterator[str]:
     found = answers[0].found
-    recorded = releases.in_order(release for answer in answers for release in answer.found.routines)
+    ran = {release for answer in answers for release in answer.found.routines}
+    recorded = [release for release in pins.releases() if releases.representative(release) in ran]
     if not recorded:
         return
     yield (

@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import parse_wheel_filename
 
 from chol.cuda import pins
 from chol_conformance.advice import questions, releases, routines
@@ -22,6 +24,8 @@ from chol_wheels.symbols import table
 
 _SYMBOL = re.compile(r"(cusolver|cublas)[A-Z]")
 _NO_COMPUTATION = re.compile(r"Create|Destroy|Get|Set|Init|Logger|_bufferSize")
+_COPY = re.compile(r"(?:lib)?(cusolver|cublas)(?:\.so\.(\d+(?:\.\d+){2,})|\.so[.\d]*|64_\d+\.dll)")
+_TELLING = (*LIBRARIES, "cudart")  # libcusolver.so.11 is in CUDA 11 and 12 alike
 _MAY_PIN_CUDA = re.compile(r"^(torch|jax|tensorflow|cupy|nvmath)|-cu\d+$", re.IGNORECASE)
 
 
@@ -37,9 +41,8 @@ def of_wheel(path: Path, extras: Sequence[str] = (), python: str | None = None) 
     notes = list(subject.notes)
     if lost := [release for release in subject.admitted if release in unfit]:
         notes.append(f"It cannot load on {releases.spoken(lost)}; see `chol-wheels audit --range`.")
-    if not used and subject.admitted:
-        unseen = BOTH
-    if unseen:
+    unseen = unseen if used else BOTH
+    if unseen and subject.admitted:
         names = " and ".join(label for name, label in LIBRARIES.items() if name in unseen)
         notes.append(f"What it calls in {names} cannot be seen, so every routine is assumed.")
     called, unknown = routines.of_symbols(name for name in imported if not _NO_COMPUTATION.search(name))
@@ -68,22 +71,13 @@ def _opened(binaries: Iterable[Binary]) -> list[str]:
 
 
 def _admitted(name: str, members: Family, own: Sequence[Binary], used: bool, python: str | None) -> Subject:
-    copies = {
-        component: path
-        for path in sorted(members.binaries, key=len)
-        if (component := libraries.component(libraries.unhashed(Path(path).name))) in LIBRARIES
-        and component
-        and "Lt" not in Path(path).name
-    }
-    if copies:
-        versions = {each: re.search(r"\.so\.(\d+(\.\d+){2,})$", path) for each, path in copies.items()}
-        if not all(versions.values()):
-            return Subject(name, notes=("It holds its own copy of a library, whose version cannot be told.",))
-        return questions.of_versions(name, {each: v[1] for each, v in versions.items() if v}, "It holds")
-    bounds = {each: b for each in members.requirements if (b := Bound.of(each))}
-    bounds = {each: b for each, b in bounds.items() if b.on in (pins.TOOLKIT, *LIBRARIES)}
-    major = needs.likely_major(members, _opened(own))
-    built_for = [Bound(CUDA, SpecifierSet(f"=={major}"), loose=True)] if used else []
+    if held := _held(name, members):
+        return held
+    linked = {each for binary in own for each in binary.needed if libraries.component(each) in _TELLING}
+    if foreign := sorted(each for each in linked if not libraries.parts(each)):
+        return Subject(name, notes=(f"It links {foreign[0]}, which is of a CUDA that has no records.",))
+    bounds = _bounds(members.requirements)
+    built_for = _built_for(members, own)
     if bounds:
         return bounded(name, [*bounds.values(), *built_for], f"It requires {' and '.join(map(str, bounds))}.")
     if carriers := [each for each in members.others if _MAY_PIN_CUDA.search(each.name)]:
@@ -93,10 +87,42 @@ def _admitted(name: str, members: Family, own: Sequence[Binary], used: bool, pyt
             return subject
     if not used:
         return Subject(name, notes=("It neither requires nor is seen to call cuSOLVER or cuBLAS.",))
-    note = (
-        f"It requires no cuSOLVER or cuBLAS, so its users may have any. For an extra, ask of '{name}[EXTRA]'."
-    )
+    note = "It requires no cuSOLVER or cuBLAS, so its users may have any."
+    lines = (str(each.marker) for each in _bounds(members.wheels[0].requirements))
+    if extras := sorted({extra for line in lines for extra in re.findall(r'extra == "(.+?)"', line)}):
+        note += f" To ask about an extra, add it to the path: '....whl[{extras[0]}]'."
     return bounded(name, built_for, note)
+
+
+def _bounds(requirements: Iterable[Requirement]) -> dict[Requirement, Bound]:
+    found = {each: Bound.of(each) for each in requirements}
+    return {each: bound for each, bound in found.items() if bound and bound.on in (pins.TOOLKIT, *LIBRARIES)}
+
+
+def _built_for(members: Family, own: Sequence[Binary]) -> list[Bound]:
+    """The CUDA major version that it links, or else names, or else opens; none if that is not plain."""
+    (wheel,) = members.wheels
+    opening = (parts for name in _opened(own) if len(parts := libraries.parts(name)) == 1)
+    majors = (
+        set(needs.linked_majors(members))
+        or set(map(int, re.findall(r"cu(?:da)?(\d\d)", wheel.name)))
+        or {parts[0].major for parts in opening}
+    )
+    return [Bound(CUDA, SpecifierSet(f"=={major}"), loose=True) for major in majors if len(majors) == 1]
+
+
+def _held(name: str, members: Family) -> Subject | None:
+    """The subject, if the wheel holds its own copies of the libraries."""
+    files = (libraries.unhashed(Path(path).name) for path in members.binaries)
+    copies = [match for file in files if (match := _COPY.fullmatch(file))]
+    if not copies:
+        return None
+    versions = {match[1]: match[2] for match in copies if match[2]}
+    if part := nvidia.by_distribution(members.wheels[0].name):
+        versions = {part.name: str(parse_wheel_filename(name)[1])}
+    if versions.keys() != {match[1] for match in copies}:
+        return Subject(name, notes=("It holds its own copy of a library, whose version cannot be told.",))
+    return questions.of_versions(name, versions, "It holds")
 
 
 def _unfit(members: Family) -> frozenset[str]:

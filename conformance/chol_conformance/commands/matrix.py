@@ -22,6 +22,7 @@ from chol_conformance.run.folder import Folder
 from chol_conformance.run.lock import reserved
 from chol_conformance.run.verdict import exit_code, tally
 from chol_conformance.run.watch import say
+from chol_conformance.worker.availability import NO_GPU
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -114,5 +115,7 @@ def _conclude(
         changed = compared.exit_code(fail_on_behaviour=args.fail_on == "behaviour")
         if code is ExitCode.OK or (code is ExitCode.FINDING and args.fail_on != "fault"):
             code = changed
+    if any(NO_GPU in (record.gap or "") for record in records):
+        say(console, "With no GPU, `chol-conformance advise cuda==12.8` answers from the shipped records.")
     say(console, f"Report: {report}")
     return code

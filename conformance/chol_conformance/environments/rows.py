@@ -26,6 +26,7 @@ from chol_conformance.run import Plan, Run, Setting, fingerprint
 from chol_conformance.run.folder import Folder
 from chol_conformance.run.preflight import why_misnamed
 from chol_conformance.run.watch import carry_out, waiting
+from chol_conformance.worker.availability import NO_GPU
 from chol_conformance.worker.paths import without_absolute_paths
 
 
@@ -84,7 +85,7 @@ def run_row(
     """Whatever goes wrong with the row's environment ends up in its records."""
     if not devices() and all(targets.resolve(spec).device is targets.Device.CUDA for spec in plan.targets):
         # Said before gigabytes are downloaded for nothing.
-        return _failed(row, plan, dict.fromkeys(plan.targets, "no CUDA GPU was found"), folder)
+        return _failed(row, plan, dict.fromkeys(plan.targets, NO_GPU), folder)
     try:
         with waiting(f"Preparing {row.label}"):
             place = row.cuda.provide(installer) if row.cuda else None

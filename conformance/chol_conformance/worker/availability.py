@@ -15,6 +15,8 @@ from chol_conformance.worker.paths import without_absolute_paths
 
 Interpreter = str | os.PathLike[str] | None
 
+NO_GPU = "no CUDA GPU was found"
+
 _OLDEST_PYTHON = (3, 11)
 _PROBE_SECONDS = 60
 _INSTALL = {
@@ -43,7 +45,7 @@ def why_unavailable(
     if target.device is Device.METAL and sys.platform != "darwin":
         return "Metal needs macOS"
     if target.device is Device.CUDA and not _has_gpu():
-        return "no CUDA GPU was found"
+        return NO_GPU
     modules = ("numpy", *target.needs)
     if python is None and all(map(importlib.util.find_spec, modules)):
         return None

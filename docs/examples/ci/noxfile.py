@@ -42,3 +42,12 @@ def wheel(session, cuda):
     (repaired,) = work.glob("repaired/*.whl")
     session.run("chol-wheels", "audit", repaired, "--range", "--strict")
     shutil.copytree(repaired.parent, "wheelhouse", dirs_exist_ok=True)
+
+
+@nox.session
+def advise(session):
+    """Fails if users may get a CUDA release that another beats, for the routines that the wheels import."""
+    session.install(f"chol[wheels] @ {os.environ['CHOL_SOURCE']}")
+    if not (asked := session.posargs or sorted(Path("wheelhouse").glob("*.whl"))):
+        session.error("Run the wheel session first, or name a requirement after `--`.")
+    session.run("chol-conformance", "advise", *asked)

@@ -19,6 +19,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: pipx run nox -s wheel
+      - run: pipx run nox -s advise
+        continue-on-error: true  # until the wheels require the pin that it prints
       - uses: actions/upload-artifact@v4
         with:
           name: wheels

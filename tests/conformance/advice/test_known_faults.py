@@ -49,8 +49,7 @@ def test_every_faulty_result_in_the_history_belongs_to_exactly_one_declared_faul
     faulty = [(record, result) for record in derivation.history() for result in record.faults]
     assert faulty
     for record, result in faulty:
-        named = declarations.naming(record.target)
-        owners = [each.id for each in named if each.covers(record.target, record.environment, result)]
+        owners = [each.id for each in declarations.covering(record.target, record.environment, result)]
         assert len(owners) == 1, (record.target, record.label, result.case.id, result.cause, owners)
 
 

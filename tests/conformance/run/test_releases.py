@@ -71,7 +71,9 @@ def test_a_row_runs_again_when_the_function_has_changed(project):
 
 
 def test_with_no_gpu_no_cuda_release_is_downloaded(project):
-    assert "no CUDA GPU" in project.run("matrix", "--cuda", "12.6.3", *project.few, expect=3)
+    said = project.run("matrix", "--cuda", "12.6.3", *project.few, expect=3)
+    assert "no CUDA GPU" in said
+    assert "chol-conformance advise" in said
     assert not (project.path / "environments").exists()
 
 

@@ -1,0 +1,239 @@
+"""`advise`, as a maintainer would ask it."""
+
+import json
+import shlex
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from chol_conformance import records
+from chol_conformance.records import reproducers
+
+LU, NAN, QR = "getrf-drops-nan", "potrf-misses-nan", "geqrf-batched-range"
+BATCH, ORDER, NOVEL = "xsyev-batched-fails-large-batch", "syevd-unsorted", "cusolver-getrf-lu-accuracy"
+
+
+@pytest.fixture(autouse=True)
+def _history(history, recorded):
+    history(
+        recorded("12.1.1", LU, NAN, QR, ORDER, lacking=[BATCH]),
+        recorded("12.4.1", LU, NAN, lacking=[BATCH]),
+        recorded("12.8.1", LU, NAN, BATCH),
+        recorded("12.9.1", LU, BATCH, ORDER),
+        recorded("13.0.2", LU, BATCH),
+        recorded("13.5.1"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("asked", "admitted", "code"),
+    [
+        ("cuda==12.8", "12.8.0 12.8.1 12.8.2", 1),
+        ("CUDA 12.8", "12.8.0 12.8.1 12.8.2", 1),
+        ("12.9.1", "12.9.1", 0),
+        ("cuda>12.8,<=12.9", "12.9.0 12.9.1 12.9.2", 0),
+        ("cuda-toolkit[cusolver]==12.8", "12.8.0", 5),
+        ("cuda-toolkit==12.5.1", "12.5.0", 5),
+        ("cusolver==11.4.5", "12.1.1", 1),
+        ("nvidia-cusolver-cu12==11.4.5", "12.1.1", 1),
+        ("NVIDIA_cuSOLVER_cu12 >= 11.7.5 ; sys_platform == 'linux'", "12.9.1 12.9.2", 0),
+        ("nvidia-cusolver>=12.4.2", "13.5.1", 0),
+        ("nvidia-cublas-cu12==12.4.5.8", "12.4.1", 1),
+        ("cuda==12.9.2", "12.9.2", 5),
+        ("cuda==12.8.2", "12.8.2", 1),
+        ("cuda==11.8", "", 5),
+        ("cuda>13.5.1", "", 5),
+        ("nvidia-cusparse-cu12", "", 5),
+    ],
+)
+def test_a_requirement_admits_its_releases_and_only_a_recorded_one_passes(advise, asked, admitted, code):
+    reply = advise(asked, "--json")
+    assert list(reply.answer["admitted"]) == admitted.split()
+    assert reply.code == advise(asked).code == code
+
+
+def test_the_answer_lists_faults_worst_first_and_then_the_pin_and_what_it_rests_on(advise):
+    said = advise("nvidia-cusolver-cu12>=11.4.5").words
+    expected = [
+        "BEATEN. CUDA 12.9.1",
+        "not known to be safe: 12.2.0 to 12.4.0",
+        f"Silent wrong answers {QR} (geqrfBatched)",
+        "Trigger: entries whose squares",
+        "From 12.1.1 or earlier, fixed in 12.4.1 (or in unrecorded 12.2.0 to 12.4.0). Here in 12.1.1.",
+        f"Crashes or false failures {BATCH}",
+        f"Blemishes {ORDER}",
+        "cuda-toolkit[cublas,cusolver,cusparse,nvjitlink]==12.9.1",
+        f"CUDA 13.5.1 is free of {LU}, {BATCH}",
+        "6 of 41 CUDA releases, whose bare routines ran on NVIDIA H100",
+    ]
+    places = [said.index(each) for each in expected]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize("asked", ["cuda==12.1", "cuda==13"])
+def test_the_recommended_pin_passes_however_it_is_pasted(advise, asked):
+    (pin,) = advise(asked, "--json").answer["pins"]
+    for pasted in (pin["requirements"], pin["wheels"], [" ".join(pin["wheels"])]):
+        reply = advise(*pasted, "--json")
+        assert (reply.code, reply.answer["recorded"]) == (0, [pin["release"]])
+
+
+def test_an_unrecorded_release_gets_its_neighbours_faults_as_possible_and_no_verdict(advise):
+    reply = advise("cuda==12.2.2", "--json")
+    assert (reply.code, reply.answer["verdict"]) == (5, "unknown")
+    assert set(reply.faults) == {LU, NAN, QR, ORDER}
+    assert all(not fault["seen_in"] and fault["possible_in"] for fault in reply.answer["faults"])
+
+
+def test_an_old_cusolver_is_admitted_even_where_the_bound_on_cublas_rules_out_its_release(advise):
+    reply = advise("nvidia-cusolver-cu12>=11.6.1.9", "nvidia-cublas-cu12>=12.9.1", "--json")
+    assert reply.code == 1
+    assert reply.answer["admitted"]["12.4.1"] == ["cusolver"]
+    assert NAN in reply.faults
+
+
+def test_operations_and_dtypes_narrow_the_faults_and_the_verdict(advise):
+    assert (reply := advise("cuda==12.4.1", "--operation", "lu", "--json")).faults == [LU]
+    assert reply.code == 0
+    assert advise("cuda==12.4.1", "--dtype", "float64", "--json").faults == [NAN]
+    assert advise("cuda==12.4.1", "--operation", "triangular-solve").code == 5
+
+
+def test_two_arguments_are_compared(advise):
+    (moved,) = json.loads(advise("cuda==12.4.1", "cuda==12.9.1", "--json").out)["changes"]
+    assert (moved["gone"], moved["new"], moved["kept"]) == ([NAN], [BATCH, ORDER], [LU])
+    assert f"From cuda==12.4.1 to cuda==12.9.1 Gone: {NAN}" in advise("12.4.1", "12.9.1").words
+    (moved,) = json.loads(advise("cuda==12.4.1", "cuda==12.6.3", "--json").out)["changes"]
+    assert not moved["gone"]
+    assert advise("cuda==12.9.1", "cuda==12.6.3").code == 5
+
+
+def test_a_users_records_add_their_cards_faults_and_scripts(advise, recorded, tmp_path):
+    for record in recorded("13.5.1", NOVEL, gpu="NVIDIA A100"):
+        records.write(record, tmp_path)
+    script = "raise SystemExit(1)\n"
+    case = "lu:general/n8/single/float64/full/c"
+    reproducers.write(
+        tmp_path, [reproducers.Reproducer("cusolver-getrf", case, "accuracy", script, ("CUDA 13.5.1",))]
+    )
+    reply = advise("cuda==13.5.1", "--records", tmp_path, "--json")
+    assert reply.faults == [NOVEL]
+    assert "NVIDIA A100" in reply.answer["cards"]
+    assert advise("--script", NOVEL, "--records", tmp_path).out == script
+    assert "Its script failed on 13.5.1" in advise("--fault", NOVEL, "--records", tmp_path).words
+
+
+def test_a_users_run_of_a_few_cases_does_not_make_a_release_recorded(advise, recorded, tmp_path):
+    for record in recorded("13.4.3", without=[LU, BATCH]):
+        records.write(record, tmp_path)
+    assert advise("cuda==13.4.3", "--records", tmp_path).code == 5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("'cuda=>12'", "cannot read 'cuda=>12'"),
+        ("'torch 2.9'", "cannot read 'torch 2.9'"),
+        ("''", "cannot read ''"),
+        ("missing.whl", "missing.whl"),
+        ("cuda==12.8 --operation chol", "did you mean cholesky?"),
+        ("--fault getrf-drop-nan", f"did you mean {LU}?"),
+        ("cuda==12.8 --records missing", "missing"),
+    ],
+)
+def test_what_cannot_be_read_exits_2_with_the_cause(advise, arguments, said):
+    reply = advise(*shlex.split(arguments))
+    assert (reply.code, reply.out) == (2, "")
+    assert said in reply.err
+
+
+def test_the_default_is_the_environments_own_libraries(advise, tmp_path, monkeypatch):
+    names = (
+        "cusolver.so.12.0.4.66",
+        "cublas.so.13.1.0.3",
+        "cublasLt.so.13",
+        "cusparse.so.12",
+        "nvJitLink.so.13",
+    )
+    for name in names:
+        (tmp_path / f"lib{name}").touch()
+    monkeypatch.setenv("CHOL_CUSOLVER", str(tmp_path))
+    reply = advise("--json")
+    assert (reply.code, reply.answer["beaten"]) == (1, {"13.0.2": "13.5.1"})
+
+
+def test_an_environment_with_no_cuda_gets_no_verdict_but_each_majors_pin(advise):
+    reply = advise("--json")
+    if "has no cuSOLVER" not in reply.words:
+        pytest.skip("this environment has cuSOLVER")
+    assert reply.code == 5
+    assert [pin["release"] for pin in reply.answer["pins"]] == ["12.9.1", "13.5.1"]
+
+
+@pytest.fixture
+def wheel(tmp_path):
+    def build(*requires, calls=(), links="libcusolver.so.11", code="", name="demo"):
+        def compile_(soname, source, *others):
+            command = ["cc", "-shared", "-fPIC", "-xc", "-", "-xnone", f"-Wl,-soname,{soname},--no-as-needed"]
+            subprocess.run([*command, *others, "-o", tmp_path / soname], input=source.encode(), check=True)
+            return tmp_path / soname
+
+        linked = [compile_(links, "".join(f"void {each}(void) {{}}" for each in calls))] if links else []
+        source = "".join(f"void {each}(void); void my_{each}(void) {{ {each}(); }}" for each in calls)
+        path = tmp_path / f"{name}-1.0-py3-none-linux_x86_64.whl"
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.write(compile_("mine.so", code + source, *linked), "demo/mine.so")
+            lines = [f"Name: {name}", "Version: 1.0", *(f"Requires-Dist: {each}" for each in requires)]
+            archive.writestr(f"{name}-1.0.dist-info/METADATA", "\n".join(["Metadata-Version: 2.1", *lines]))
+            archive.writestr(
+                f"{name}-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-linux_x86_64\n"
+            )
+            archive.writestr(f"{name}-1.0.dist-info/RECORD", "")
+        return path
+
+    if sys.platform != "linux":
+        pytest.skip("builds an ELF library")
+    return build
+
+
+def test_a_wheel_meets_only_the_faults_of_the_routines_and_dtypes_that_it_imports(advise, wheel):
+    calls = "cusolverDnCreate", "cusolverDnSgetrf", "cusolverDnSpotrfBatched", "cusolverDnSsytrf"
+    reply = advise(wheel("nvidia-cusolver-cu12>=11.6", calls=calls), "--json")
+    assert (reply.code, reply.faults) == (0, [LU])
+    assert reply.answer["unrecorded_imports"] == ["cusolverDnSsytrf"]
+    assert advise(wheel("nvidia-cusolver-cu12>=11.6", calls=["cusolverDnDpotrfBatched"])).code == 1
+
+
+def test_a_wheel_that_imports_no_recorded_routine_gets_no_verdict(advise, wheel):
+    reply = advise(wheel("cuda-toolkit[cusolver]==12.9.1", calls=["cusolverDnSsytrf"]))
+    assert reply.code == 5
+    assert "No record covers its imports of cusolverDnSsytrf" in reply.words
+
+
+def test_a_wheel_that_opens_cusolver_is_taken_to_call_every_routine_of_its_own_major(advise, wheel):
+    code = '#include <dlfcn.h>\nvoid *f(void *h) { return dlsym(h, "cusolverDnCreate"); }'
+    path = wheel("nvidia-cusolver-cu12>=11.7.5; extra == 'cuda'", links=None, code=code, name="demo_cuda12")
+    reply = advise(path, "--json")
+    assert {release[:2] for release in reply.answer["admitted"]} == {"12"}
+    assert (reply.code, set(reply.faults)) == (1, {LU, NAN, BATCH, ORDER})
+    assert advise(f"{path}[cuda]").code == 0
+
+
+def test_a_wheel_is_not_sent_to_a_release_that_lacks_what_it_imports(advise, history, recorded, wheel):
+    history(recorded("12.1.1"), recorded("12.9.1", LU))
+    reply = advise(wheel(calls=["cusolverDnSgetrf", "cusolverDnXgeev"]), "--json")
+    assert (reply.code, reply.answer["pins"][0]["release"]) == (0, "12.9.1")
+
+
+def test_a_wheel_for_cuda_11_gets_no_verdict(advise, wheel):
+    assert advise(wheel(calls=["cublasSgeqrfBatched"], links="libcublas.so.11")).code == 5
+
+
+@pytest.mark.network
+def test_a_package_is_resolved_to_its_release(advise):
+    document = json.loads(advise("torch==2.6.0", "torch==2.9.0", "--python-version", "3.12", "--json").out)
+    assert [each["recorded"] for each in document["answers"]] == [["12.4.1"], ["12.8.1"]]
+    assert advise("packaging").code == 5
+    assert advise("packaging==0.0.0.1").code == 2
