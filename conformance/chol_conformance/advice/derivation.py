@@ -7,8 +7,8 @@ import hashlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from chol.cuda import pins
 from chol_conformance import records
@@ -28,6 +28,7 @@ from chol_conformance.records import history as stored
 from chol_conformance.records import reproducers as scripts
 from chol_conformance.records.reproducers import Reproducer
 
+_Key = Declaration | tuple[str, str, str]  # or else a target, an operation and a cause
 _LIBRARIES = releases.LIBRARIES | {
     "cupy": "CuPy", "jax": "JAX", "mlx": "MLX", "numpy": "NumPy", "scipy": "SciPy", "torch": "PyTorch",
 }  # fmt: skip
@@ -81,13 +82,7 @@ def derive(
 ) -> FaultList:
     """The faults in these records, with the shipped reproducers unless others are given."""
     runs = [(Run.of(record), record) for record in found if record.results]
-    groups: dict[Declaration | tuple[str, str, str], list[Sighting]] = defaultdict(list)
-    for run, record in runs:
-        for result in record.faults:
-            if scope.holds(run.target, result.case):
-                covering = declarations.covering(run.target, record.environment, result)
-                key = covering[0] if covering else (run.target, result.case.operation.value, result.cause)
-                groups[key].append(Sighting(run, result, _framework(record)))
+    groups = _grouped(runs, scope)
     results = _witness_results(runs, (each for group in groups.values() for each in group))
     names = releases.in_order(run.release for run, _ in runs)
     available = scripts.read(records.BASELINES) if reproducers is None else reproducers
@@ -102,10 +97,51 @@ def derive(
         tuple(sorted(faults, key=lambda fault: (fault.harm, -fault.cases, fault.id))),
         names,
         tuple(sorted(filter(None, cards))),
-        tuple(sorted((f for f in others if f and scope.holds(f.target, f.case)), key=lambda f: f.harm)),
+        tuple(
+            sorted(
+                (f for f in others if f and scope.dtypes_of(f.target, f.case.operation)), key=lambda f: f.harm
+            )
+        ),
         _routines_run(runs, scope),
         members,
     )
+
+
+def _grouped(runs: Sequence[tuple[Run, Record]], scope: Scope) -> Mapping[_Key, list[Sighting]]:
+    groups: dict[_Key, list[Sighting]] = defaultdict(list)
+    tried: dict[tuple[_Key, str], Collection[str]] = {}
+    for run, record in runs:
+        framework = _framework(record)
+        for result in record.faults:
+            case = result.case
+            if not (asked := scope.dtypes_of(run.target, case.operation)):
+                continue
+            covering = declarations.covering(run.target, record.environment, result)
+            key = covering[0] if covering else (run.target, case.operation.value, result.cause)
+            if case.dtype not in asked:
+                # The suite samples dtypes, and a fault is not absent from one that was never tried.
+                if (key, run.target) not in tried:
+                    tried[key, run.target] = _dtypes_tried(key, record, case)
+                if all(dtype in tried[key, run.target] for dtype in asked):
+                    continue
+            groups[key].append(Sighting(run, result, framework))
+    return groups
+
+
+def _dtypes_tried(key: _Key, record: Record, seen: Case) -> set[str]:
+    """The dtypes in which the record has a case that could show the fault, or in which none could."""
+
+    def is_akin(case: Case) -> bool:
+        if isinstance(key, Declaration):
+            return any(each.names_target(record.target) and each.names_case(case.id) for each in key.patterns)
+        return case.family == seen.family
+
+    judged = (each.case for each in record.results if each.status is not Status.UNSUPPORTED)
+    dtypes = {dtype for dtype in DTYPES if not is_akin(replace(seen, dtype=dtype))}
+    for case in judged:
+        if case.dtype not in dtypes and case.operation == seen.operation and is_akin(case):
+            dtypes.add(case.dtype)
+    return dtypes
 
 
 def _witness_results(runs: Sequence[tuple[Run, Record]], sightings: Iterable[Sighting]) -> presence.Results:
@@ -124,7 +160,7 @@ def _routines_run(runs: Sequence[tuple[Run, Record]], scope: Scope) -> dict[str,
     ran: dict[str, set[str]] = defaultdict(set)
     for run, record in runs:
         for operation, routine in routines.of_target(run.target).items():
-            dtypes = scope.dtypes_of(operation, routine) if releases.is_release(run.release) else ()
+            dtypes = scope.dtypes_of(run.target, operation) if releases.is_release(run.release) else ()
             asked = (r for r in record.results if r.case.operation == operation and r.case.dtype in dtypes)
             if dtypes and any(result.status is not Status.UNSUPPORTED for result in asked):
                 ran[run.release].add(routine)

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from chol_conformance.model.case import DTYPES, Case
+from chol_conformance.model.case import DTYPES
 from chol_conformance.targets.bare import nvidia_targets, operation_of, routine_table
 from chol_conformance.targets.libraries.binding import symbol
 
@@ -59,13 +59,12 @@ class Scope:
     dtypes: frozenset[str] = frozenset()
     routines: frozenset[tuple[str, str]] | None = None
 
-    def dtypes_of(self, operation: str, routine: str | None) -> list[str]:
+    def dtypes_of(self, target: str, operation: str) -> list[str]:
+        """Those in which a target's operation is asked about."""
         if self.operations and operation not in self.operations:
             return []
+        routine = called(target, operation)
         return [d for d in self.dtypes or DTYPES if self.routines is None or (routine, d) in self.routines]
-
-    def holds(self, target: str, case: Case) -> bool:
-        return case.dtype in self.dtypes_of(case.operation, called(target, case.operation))
 
 
 EVERYTHING = Scope()

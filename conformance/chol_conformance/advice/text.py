@@ -17,6 +17,7 @@ from chol_conformance.advice.fault import Fault, Presence
 from chol_conformance.advice.harm import Harm
 from chol_conformance.advice.releases import LIBRARIES, spoken
 from chol_conformance.advice.subject import BOTH
+from chol_conformance.model.case import DTYPES
 
 _PLURALS = ("silent wrong answers", "crashes or false failures", "blemishes")
 _MOST_IMPORTS = 6
@@ -157,6 +158,7 @@ def _faults(answers: Sequence[Answer]) -> Iterator[list[str]]:
                     f"  {fault.id} ({', '.join(fault.routines)})",
                     f"    {fault.summary} Trigger: {fault.trigger}.",
                     f"    {fault.history.capitalize()}.{_where(meetings, len(answers))}"
+                    + f" Seen in {', '.join(fault.dtypes)}." * (len(fault.dtypes) < len(DTYPES) - 1)
                     + " No script." * (fault.reproducer is None),
                 ]
         if lines:

@@ -11,7 +11,7 @@ from chol_conformance.advice import derivation
 from chol_conformance.model.case import Case, Truth
 from chol_conformance.records import Environment, Finding, Library, Record, Result, Status
 
-# For each fault, a target, a case and the check that it fails. The last is declared nowhere.
+# For each fault, a target, a case and the check that it fails. The last but one is declared nowhere.
 SYMPTOMS = {
     "getrf-drops-nan": ("cusolver-getrf", "lu:nan-below@2/n3/single/float32/full/c", "missed-failure"),
     "potrf-misses-nan": ("cusolver-batched", "nan-pivot@1/n1/b3/float64/lower/c", "missed-failure"),
@@ -21,6 +21,7 @@ SYMPTOMS = {
     ),
     "syevd-unsorted": ("cusolver-syevd", "eigh:clustered/n200/b3/float32/upper/c", "order"),
     "cusolver-getrf-lu-accuracy": ("cusolver-getrf", "lu:general/n8/single/float64/full/c", "accuracy"),
+    "never": ("cusolver-getrf", "lu:nan-below@2/n3/single/float64/full/c", "missed-failure"),
 }  # fmt: skip
 
 

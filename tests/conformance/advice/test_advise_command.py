@@ -97,7 +97,9 @@ def test_an_old_cusolver_is_admitted_even_where_the_bound_on_cublas_rules_out_it
 def test_operations_and_dtypes_narrow_the_faults_and_the_verdict(advise):
     assert (reply := advise("cuda==12.4.1", "--operation", "lu", "--json")).faults == [LU]
     assert reply.code == 0
+    # LU's NaN was tried in float64, and potrf's was not tried in float32.
     assert advise("cuda==12.4.1", "--dtype", "float64", "--json").faults == [NAN]
+    assert advise("cuda==12.4.1", "--dtype", "float32", "--json").faults == [LU, NAN]
     assert advise("cuda==12.4.1", "--operation", "triangular-solve").code == 5
 
 
@@ -199,11 +201,14 @@ def wheel(tmp_path):
 
 
 def test_a_wheel_meets_only_the_faults_of_the_routines_and_dtypes_that_it_imports(advise, wheel):
-    calls = "cusolverDnCreate", "cusolverDnSgetrf", "cusolverDnSpotrfBatched", "cusolverDnSsytrf"
+    calls = "cusolverDnCreate", "cusolverDnSgetrf", "cusolverDnSsytrf"
     reply = advise(wheel("nvidia-cusolver-cu12>=11.6", calls=calls), "--json")
     assert (reply.code, reply.faults) == (0, [LU])
     assert reply.answer["unrecorded_imports"] == ["cusolverDnSsytrf"]
-    assert advise(wheel("nvidia-cusolver-cu12>=11.6", calls=["cusolverDnDpotrfBatched"])).code == 1
+    reply = advise(
+        wheel("nvidia-cusolver-cu12>=11.6", calls=["cusolverDnDpotrfBatched", "cusolverDnDgetrf"]), "--json"
+    )
+    assert (reply.code, reply.faults) == (1, [NAN])
 
 
 def test_a_wheel_that_imports_no_recorded_routine_gets_no_verdict(advise, wheel):
