@@ -1,7 +1,9 @@
 """docs/examples/ci, copied into a project and run by nox as its README says."""
 
+import os
 import shutil
 import sys
+import sysconfig
 
 import pytest
 
@@ -22,7 +24,8 @@ def nox(tmp_path, project, run):
 
     def call(*arguments):
         command = sys.executable, "-m", "nox", "--default-venv-backend=uv", *arguments
-        run(*command, cwd=tmp_path / "theirs", CHOL_SOURCE=source.as_uri())
+        path = os.pathsep.join([os.environ["PATH"], sysconfig.get_path("scripts")])
+        run(*command, cwd=tmp_path / "theirs", CHOL_SOURCE=source.as_uri(), PATH=path)
         return tmp_path / "theirs"
 
     return call
@@ -50,4 +53,4 @@ def test_the_wheel_session_leaves_a_wheel_that_loads_for_each_cuda(nox, new_envi
         assert run(python, "-c", probe).stdout.strip() == cusolver
     # They admit every CUDA 13, and 13.5.1 fixes the NaN pivot that 13.0.2 misses.
     with pytest.raises(AssertionError, match=r"example_cu13\S+ BEATEN"):
-        nox("-s", "advise")
+        nox("-s", "advise", "--no-venv", "--no-install")
