@@ -8,29 +8,32 @@ from typing import Any
 import numpy as np
 
 from chol._arguments import computed_dtype, unsupported_dtype
-from chol._bridges.native import Bridge, Host, cuda_device
+from chol._bridges.native import Bridge, Host, cuda_device, packages_of
 from chol.errors import InputError, InputTypeError
 
 
 def functions_for(first: Any, second: Any) -> Any:
-    """What takes a call with these arguments in place of the bridges, or None."""
+    """Tracers, and arrays on several devices, go to JAX's primitives and cross no bridge."""
+    if _is_traced_or_spread(first) or (second is not None and _is_traced_or_spread(second)):
+        from chol.jax._functions import FUNCTIONS
+
+        return FUNCTIONS
     return None
 
 
-def bridge(array: Any, name: str) -> Bridge:
+def _is_traced_or_spread(array: Any) -> bool:
+    if packages_of(array.__class__).isdisjoint(("jax", "jaxlib")):
+        return False
     import jax
 
+    return isinstance(array, jax.core.Tracer) or (
+        isinstance(array, jax.Array) and array.sharding.num_devices > 1
+    )
+
+
+def bridge(array: Any, name: str) -> Bridge:
     check_concrete(array, name)
-    if len(array.devices()) > 1:
-        raise InputError(f"`{name}` is spread over several devices. Gather it with jax.device_put.")
-    if not isinstance(array.dtype, np.dtype):  # a random key
-        raise unsupported_dtype(name, array.dtype)
-    computed = computed_dtype(array, name)
-    if jax.dtypes.canonicalize_dtype(computed) != computed:
-        raise InputTypeError(
-            f"`{name}` has dtype {array.dtype}, so the result is {computed}, which JAX has switched off. "
-            "Convert it to single precision, or set jax_enable_x64."
-        )
+    check_dtype(array, name)
     (device,) = array.devices()
     if device.platform == "cpu":
         return JaxHost(device)
@@ -39,13 +42,25 @@ def bridge(array: Any, name: str) -> Bridge:
     return _cuda_bridge(index)
 
 
+def check_dtype(array: Any, name: str) -> None:
+    import jax
+
+    if not isinstance(array.dtype, np.dtype):  # a random key
+        raise unsupported_dtype(name, array.dtype)
+    computed = computed_dtype(array, name)
+    if jax.dtypes.canonicalize_dtype(computed) != computed:
+        raise InputTypeError(
+            f"`{name}` has dtype {array.dtype}, so the result is {computed}, which JAX has switched off. "
+            "Convert it to single precision, or set jax_enable_x64."
+        )
+
+
 def check_concrete(array: Any, name: str) -> None:
     import jax
 
     if isinstance(array, jax.core.Tracer):
         raise InputTypeError(
-            f"`{name}` is being traced by jit, grad or vmap. Call chol outside them, on a concrete array, "
-            "or use jax.scipy.linalg inside them."
+            f"`{name}` is being traced. Make the whole argument one array, with jax.numpy.asarray."
         )
     if not isinstance(array, jax.Array) or not hasattr(array, "is_deleted"):
         raise InputTypeError(f"`{name}` is a {type(array).__name__}. Pass a dense jax.Array.")

@@ -1,8 +1,10 @@
 // The XLA FFI handler that runs a plan, with no Python and no knowledge of CUDA.
 //
-// chol/_gpu/xla.py flattens a plan into a program: a frame of 64-bit words, patches that add a run's stream,
+// chol/_xla/ flattens a plan into a program: a frame of 64-bit words, patches that add a run's stream,
 // buffers or frame address to some of those words, and calls of C functions whose arguments are runs of words.
 // Every argument is an integer or a pointer, which the 64-bit calling conventions all pass alike.
+//
+// XLA shards a computation after chol has lowered it, so one key has a program for each size of shard and device.
 //
 // XLA's structs are declared here as far as they are read. Its C interface only ever appends to them.
 #include <atomic>
@@ -66,6 +68,8 @@ struct Buffer {
   Header header;
   int dtype;
   void* data;
+  std::int64_t rank;
+  const std::int64_t* shape;
 };
 struct Buffers {
   Header header;
@@ -112,6 +116,8 @@ struct Program {
   const Program* older;
   Word key, buffers, uses_stream;
   Word lock;  // 0, or the number that it shares with the programs that use the same library handles
+  Word elements;         // 0, or how many the first operand must have
+  Word locate, context;  // 0, or a function that tells the current context, and what it must tell
   Word words, patches, calls;
 
   const Word* frame() const { return reinterpret_cast<const Word*>(this + 1); }
@@ -124,13 +130,30 @@ constexpr Word BUCKETS = 1024, LOCKS = 64;
 std::atomic<const Program*> programs[BUCKETS];
 std::atomic<bool> locks[LOCKS];
 
-const Program* find(const xla::Attributes& attributes) {
+#ifdef __clang__
+__attribute__((no_sanitize("function")))
+#endif
+bool serves(const Program& program, const xla::CallFrame& call) {
+  if (program.buffers != static_cast<Word>(call.operands.count + call.results.count)) return false;
+  if (program.elements) {
+    const xla::Buffer& first = *call.operands.items[0];
+    Word elements = 1;
+    for (std::int64_t axis = 0; axis < first.rank; ++axis) elements *= static_cast<Word>(first.shape[axis]);
+    if (elements != program.elements) return false;
+  }
+  if (!program.locate) return true;
+  Word context = 0;
+  return !reinterpret_cast<int (*)(Word*)>(program.locate)(&context) && context == program.context;
+}
+
+const Program* find(const xla::CallFrame& call) {
+  const xla::Attributes& attributes = call.attributes;
   if (attributes.count != 1 || attributes.types[0] != xla::SCALAR || attributes.items[0]->dtype != xla::INT64)
     return nullptr;
   Word key;
   std::memcpy(&key, attributes.items[0]->value, sizeof key);
   const Program* program = programs[key % BUCKETS].load();
-  while (program && program->key != key) program = program->older;
+  while (program && !(program->key == key && serves(*program, call))) program = program->older;
   return program;
 }
 
@@ -167,8 +190,9 @@ void* run(const Program& program, const xla::CallFrame& call, Word stream, Word*
     const Call& step = program.first_call()[i];
     if (const int status = invoke(step, frame)) {
       char message[256];
-      std::snprintf(message, sizeof message, "chol: %s returned status %d. Run `chol info` to check the GPU.",
-                    reinterpret_cast<const char*>(frame + step.name), status);
+      std::snprintf(message, sizeof message, "chol: %s returned status %d.%s",
+                    reinterpret_cast<const char*>(frame + step.name), status,
+                    program.uses_stream ? " Run `chol info` to check the GPU." : "");
       return failure(call, message);
     }
   }
@@ -199,9 +223,8 @@ EXPORTED void* chol_xla_handler(const void* call_frame) {
     return nullptr;
   }
 
-  const Program* program = find(call.attributes);
-  if (!program || program->buffers != static_cast<Word>(call.operands.count + call.results.count))
-    return failure(call, "chol: this computation's plan was made by another process. Trace it again here.");
+  const Program* program = find(call);
+  if (!program) return failure(call, "chol: this computation's plan was made by another process. Trace it again here.");
   xla::StreamArguments stream{{sizeof stream, nullptr}, call.context, nullptr};
   if (program->uses_stream)
     if (void* error = call.api->get_stream(&stream)) return error;

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from chol._gpu.handles import HandleSet
 from chol._gpu.plans import STREAM, Argument, Call, Launch, Repeat, Resource, Slot, Step
 from chol._gpu.replay import CONFIGURATION_BYTES, GEOMETRY, Replay, extra_for, function_of
 from chol._xla import callback, programs
-from chol._xla.programs import Field, Program, Relative
+from chol._xla.programs import ANYWHERE, Field, Program, Relative, Where
 
 
 def handler() -> Any:
@@ -23,11 +22,10 @@ def handler() -> Any:
 
 
 class Registration:
-    """A plan as the handler knows it. `key` is the same in every process, as JAX's disk cache needs."""
+    """A plan as the handler knows it. It is for concrete arrays, whose calls pass through Python."""
 
     def __init__(self, replay: Replay) -> None:
-        digest = hashlib.sha256(repr((replay.gpu.device.index, replay.plan)).encode()).digest()
-        self.key = int.from_bytes(digest[:7])
+        self.key = programs.key_for(replay.gpu.device.index, replay.plan)
         self._replay = replay
         self._steps: Sequence[Step] | None = None
 
@@ -40,12 +38,17 @@ class Registration:
             return
         replay.warm()
         if (steps := replay.steps) is not self._steps:
-            with replay.gpu.current():
-                _register(self.key, replay, steps)
+            register(self.key, replay, steps)
             self._steps = steps
 
 
-def _register(key: int, replay: Replay, steps: Sequence[Step]) -> None:
+def register(key: int, replay: Replay, steps: Sequence[Step], where: Where = ANYWHERE) -> None:
+    """Give the C++ handler `steps`, the plan's or their stand-ins. Their kernels are compiled now."""
+    with replay.gpu.current():
+        _register(key, replay, steps, where)
+
+
+def _register(key: int, replay: Replay, steps: Sequence[Step], where: Where) -> None:
     plan, gpu, program = replay.plan, replay.gpu, Program()
     lock = 0
     if plan.resources:
@@ -73,7 +76,7 @@ def _register(key: int, replay: Replay, steps: Sequence[Step]) -> None:
         extra = program.place(*extra_for(program.place(*arguments), program.place(size)))
         launch = (configuration, function_of(gpu, step), 0, extra)
         program.call(f"the launch of {step.name}", calls.address("cuLaunchKernelEx"), launch)
-    program.register(key, len(plan.slots) - len(plan.resources) - 1, lock)
+    program.register(key, len(plan.slots) - len(plan.resources) - 1, lock, where)
 
 
 def _unrolled(steps: Sequence[Step]) -> Iterator[tuple[Launch | Call, int]]:

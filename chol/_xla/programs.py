@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import hashlib
 import importlib
 import struct
 from collections.abc import Sequence
@@ -19,6 +20,21 @@ class Relative(NamedTuple):
     base: int
     offset: int = 0
 
+
+class Where(NamedTuple):
+    """Which of a key's calls a program serves. A zero `elements` or `locate` allows any.
+
+    Attributes:
+        elements: In the first operand.
+        locate: The address of a function like `cuCtxGetCurrent`, which must find `context`.
+    """
+
+    elements: int = 0
+    locate: int = 0
+    context: int = 0
+
+
+ANYWHERE = Where()
 
 Field = int | bytes | Relative
 
@@ -48,18 +64,29 @@ class Program:
         label = self.place(name.encode() + b"\0")
         self._calls.append((function, label.offset // 8, first.offset // 8, len(arguments)))
 
-    def register(self, key: int, buffers: int, lock: int = 0) -> None:
+    def register(self, key: int, buffers: int, lock: int = 0, where: Where = ANYWHERE) -> None:
         """Make it the program for `key`. Those with one nonzero `lock` never run at once."""
         uses_stream = any(base == STREAM for _, base in self._patches)
         sizes = len(self._frame) // 8, len(self._patches), len(self._calls)
         tables = [word for entry in (*self._patches, *self._calls) for word in entry]
-        image = b"".join([_words(0, key, buffers, uses_stream, lock, *sizes), self._frame, _words(*tables)])
+        head = _words(0, key, buffers, uses_stream, lock, *where, *sizes)
+        image = b"".join([head, self._frame, _words(*tables)])
         if not _extension().chol_xla_register(image, ctypes.c_size_t(len(image))):
             raise MemoryError
 
 
 def handler() -> Any:
     return _extension().chol_xla_handler
+
+
+def cpu_function() -> int:
+    """The address of `chol_xla_on_cpu`."""
+    return ctypes.cast(_extension().chol_xla_on_cpu, ctypes.c_void_p).value or 0
+
+
+def key_for(*description: object) -> int:
+    """The same in every process, as JAX's disk cache and a computation over several hosts need."""
+    return int.from_bytes(hashlib.sha256(repr(description).encode()).digest()[:7])
 
 
 def _words(*values: int) -> bytes:

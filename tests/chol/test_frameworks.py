@@ -130,8 +130,6 @@ def test_work_is_ordered_with_jaxs_stream(jax):
 
 def test_jax_arrays_that_cannot_be_taken_say_why(jax):
     a = jax.device_put(np.eye(2, dtype=np.float32), jax_device(jax, "cpu"))
-    with pytest.raises(TypeError, match="traced"):
-        jax.jit(chol.cholesky)(a)
     with pytest.raises(TypeError, match="cannot be written"):
         chol.cholesky(a, out=a)
     with pytest.raises(TypeError, match="jax_enable_x64"):

@@ -128,12 +128,15 @@ def test_torch_compile_breaks_its_graph_for_out(torch):
 
 
 @pytest.mark.parametrize("transform", ["jit", "grad", "vmap"])
-def test_a_jax_tracer_is_refused(call, transform):
+@pytest.mark.parametrize(
+    ("name", "fix"), [("out", "Leave `out` out"), ("list", "one array"), ("rows", "one array")]
+)
+def test_a_jax_tracer_is_refused_as_out_and_inside_lists(name, fix, transform):
     jax = pytest.importorskip("jax")
     with jax.default_device(jax.devices("cpu")[0]):
         a = jax.numpy.array([G, G])
-        with pytest.raises(chol.CholError, match="Call chol outside"):
-            getattr(jax, transform)(lambda x: call(x, a))(a)
+        with pytest.raises(chol.CholError, match=fix):
+            getattr(jax, transform)(lambda x: CALLS[name](x, a))(a)
 
 
 def test_what_else_jax_makes_is_refused():

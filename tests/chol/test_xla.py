@@ -7,7 +7,7 @@ import pytest
 
 from chol import _native
 from chol._xla import callback, programs
-from chol._xla.programs import FIRST_BUFFER, Program, Relative
+from chol._xla.programs import FIRST_BUFFER, Program, Relative, Where
 
 jax = pytest.importorskip("jax")
 needs_extension = pytest.mark.skipif(bool(_native.WHY_MISSING), reason=str(_native.WHY_MISSING))
@@ -51,6 +51,21 @@ def test_the_newest_program_for_a_key_runs_and_its_failure_is_raised():
     for _ in range(2):  # the lock was released
         with pytest.raises(jax.errors.JaxRuntimeError, match="the copy returned status 7"):
             run(programs.handler(), 2, np.int32([0]))
+
+
+@ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_uint64))
+def current_context(found):
+    found[0] = 77
+    return 0
+
+
+@needs_extension
+def test_a_key_has_a_program_for_each_size_of_shard_and_each_device():
+    for elements, context in [(1, 77), (2, 77), (1, 78), (2, 78)]:
+        program, mark = Program(), np.int32(100 * elements + context).tobytes()
+        program.call("copy", address(copy), [Relative(FIRST_BUFFER + 1), mark, *range(-5, 5), 4])
+        program.register(4, buffers=2, where=Where(elements, address(current_context), context))
+    assert [run(programs.handler(), 4, np.zeros((1, size), np.int32))[0, 0] for size in (1, 2)] == [177, 277]
 
 
 @pytest.mark.parametrize("kind", [pytest.param("C++", marks=needs_extension), "Python"])
