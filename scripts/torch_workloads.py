@@ -6,6 +6,7 @@ The two take turns, and each keeps its median step. The device times are the pro
 operators and Cholesky's backward queue.
 """
 
+import os
 import statistics
 import sys
 import time
@@ -148,6 +149,11 @@ WORKLOADS = {
 }
 
 
+def seeded(make: Callable[..., Step], device: str, shrink: int = 1) -> Step:
+    torch.manual_seed(0)
+    return make(device, shrink)
+
+
 def seconds(step: Step, count: int) -> float:
     torch.cuda.synchronize()
     start = time.perf_counter()
@@ -187,12 +193,12 @@ def main(names: list[str]) -> None:
     print("workload | step, ms: stock | chol | gain | in the operators, ms: stock | chol | gain")
     gains = []
     for name in names or WORKLOADS:
-        steps = [torch.manual_seed(0) and WORKLOADS[name]("cuda") for _ in range(2)]
-        pairs = compare(steps)
+        pairs = compare([seeded(WORKLOADS[name], "cuda") for _ in range(2)])
         gains.append(pairs[1][0] / pairs[1][1])
         print(name, *(f"| {1e3 * stock:.2f} | {1e3 * own:.2f} | {stock / own:.2f}x" for stock, own in pairs))
     print(f"in the operators, geometric mean: {statistics.geometric_mean(gains):.2f}x")
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("CHOL_SPECIALIZE", "always")
     main(sys.argv[1:])

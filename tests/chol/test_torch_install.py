@@ -241,14 +241,13 @@ def test_chol_is_reached_however_the_operator_is_called(device, how):
 def test_the_workloads_reach_the_stock_result(device):
     """Three are GPyTorch's models."""
     pytest.importorskip("gpytorch")
-    workloads = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "torch_workloads.py"))["WORKLOADS"]
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "torch_workloads.py"))
 
     def trained(make):
-        torch.manual_seed(0)
-        step = make(device, shrink=64)
+        step = script["seeded"](make, device, shrink=64)
         return [step() for _ in range(4)][-1]
 
-    for name, make in workloads.items():
+    for name, make in script["WORKLOADS"].items():
         expected = trained(make)
         with chol.torch.installed(always=True):
             torch.testing.assert_close(trained(make), expected, rtol=1e-3, atol=1e-4, msg=name)
