@@ -13,7 +13,7 @@ from chol._bridges.shortcut import plan_factor, plan_inverse, plan_solve, plan_s
 from chol._primitives import FACTOR
 from chol._results import Factorization
 from chol.errors import InputError
-from chol.torch._operators import FACTOR_OR_RAISE, RECORDERS, TORCH, compute_or_raise
+from chol.torch._operators import FACTOR_OR_RAISE, RECORDERS, TORCH, Torch, compute_or_raise
 from chol.torch._plain import COMPUTED, is_direct, untraced
 
 _named = tuple.__new__  # a third of the time that a named tuple's own constructor takes
@@ -22,12 +22,14 @@ _named = tuple.__new__  # a third of the time that a named tuple's own construct
 class Functions(_traced.Functions):
     """For any tensors. Writing to `out` is left to the bridges, which refuse it where it would be missed."""
 
+    xp: Torch
+
     @untraced
     def cholesky(self, a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> Any:
         if out is not None:
             return _eager.cholesky(a, upper=upper, out=out, method=method)
         a, options = self._checked(a, upper, method)
-        if not is_direct(a):
+        if not (self.xp.may_skip and is_direct(a)):
             return FACTOR_OR_RAISE(a, *options)[0]
         if a.requires_grad and torch.is_grad_enabled():
             return RECORDERS[FACTOR](compute_or_raise, options, a)[0]
@@ -40,7 +42,7 @@ class Functions(_traced.Functions):
         if out is not None:
             return _eager.cholesky_ex(a, upper=upper, out=out, method=method)
         a, options = self._checked(a, upper, method)
-        return Factorization(*TORCH.call(FACTOR, a, *options))
+        return Factorization(*self.xp.call(FACTOR, a, *options))
 
     def _checked(self, a: Any, upper: bool, method: str) -> tuple[Any, tuple[bool, str]]:
         a = self._matrices(a, "a", upper)

@@ -27,16 +27,19 @@ _OPTION_TYPES = {"method": "str", "jitters": "float[]"}
 
 
 class Torch:
-    """See `chol._traced.Framework`."""
+    """See `chol._traced.Framework`. Unless it `may_skip` the dispatcher, every call goes through that."""
 
     log, tril = staticmethod(torch.log), staticmethod(torch.tril)
     permute, broadcast_to = staticmethod(torch.permute), staticmethod(torch.broadcast_to)
     is_complex = staticmethod(torch.is_complex)
 
+    def __init__(self, *, may_skip: bool) -> None:
+        self.may_skip = may_skip
+
     def call(self, primitive: Primitive, *given: Any) -> tuple[Any, ...]:
         count = len(primitive.operands)
         operands, options = given[:count], given[count:]
-        if not (is_direct(*operands[:2]) and (count < 3 or is_direct(operands[2]))):
+        if not (self.may_skip and is_direct(*operands[:2]) and (count < 3 or is_direct(operands[2]))):
             results = OPERATORS[primitive](*given)
             return results if isinstance(results, tuple) else (results,)
         if torch.is_grad_enabled() and torch._C._any_requires_grad(*operands):
@@ -164,7 +167,7 @@ def _define(name: str, primitive: Primitive, run: Run, *tags: Any) -> Any:
     return operator
 
 
-TORCH = Torch()
+TORCH = Torch(may_skip=True)
 _LIBRARY = torch.library.Library("chol", "DEF")
 RECORDERS = {primitive: recorder(primitive, TORCH) for primitive in PRIMITIVES}
 OPERATORS = {primitive: _define(primitive.name, primitive, compute) for primitive in PRIMITIVES}

@@ -47,7 +47,7 @@ class Overrides:
         self, keys: Any, a: Any, *, upper: bool = False, check_errors: bool = False
     ) -> Any:
         """Tracers, torch.func and forward mode get the stock formulas, whose triangular solves come here."""
-        if is_direct(a):
+        if is_direct(a) and torch._unpack_dual(a, 0)[1] is None:  # a compiled graph may have made it dual
             if not (a.requires_grad and torch.is_grad_enabled()):
                 return self.cholesky_ex(keys, a, upper=upper, check_errors=check_errors)
             note(call := choose("factor_backward", self._always, a))

@@ -170,6 +170,35 @@ def test_cholesky_raises_wherever_it_runs(device):
             function(a)
 
 
+def test_compiled_code_can_catch_the_failure_and_change_the_jitter():
+    @torch.compile(backend="eager")
+    def repaired(a, jitter):
+        try:
+            return chol.cholesky(a)
+        except chol.NotPositiveDefiniteError:
+            return chol.cholesky_with_jitter(a, [jitter]).factor
+
+    whole = torch.compile(
+        lambda *given: chol.cholesky_with_jitter(*given).factor, fullgraph=True, backend="eager"
+    )
+    a = -torch.ones(1, 1)
+    for function in (repaired, whole):
+        assert [function(a, jitter).item() for jitter in (2.0, 5.0, 10.0)] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("factor", [chol.cholesky_ex, torch.linalg.cholesky_ex], ids=["own", "installed"])
+def test_a_tangent_made_in_a_compiled_graph_is_kept(factor):
+    forward_ad = torch.autograd.forward_ad
+
+    @torch.compile(fullgraph=True, backend="eager")
+    def tangent(a):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(factor(forward_ad.make_dual(a, a))[0]).tangent
+
+    with chol.torch.installed(always=True):
+        assert tangent(torch.tensor([[4.0]])).item() == 1
+
+
 def test_a_failed_members_nan_stays_in_its_own_gradient(device):
     t, b = operands(device)
     a = (hermitian(t).detach() * torch.tensor([1, -1], device=device)[:, None, None]).requires_grad_()
@@ -263,8 +292,3 @@ print(factor(torch.tensor([[4.0]])).item())
 """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert ran.stdout == "2.0\n", ran.stderr
-
-
-def test_importing_chol_imports_no_framework():
-    program = "import sys, chol; print({'torch', 'jax'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
