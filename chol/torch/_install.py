@@ -16,6 +16,7 @@ from chol.torch._overrides import Overrides
 _guard = threading.RLock()
 _library: Any = None
 _always = False
+_overridden: set[str] = set()
 
 
 def install(*, always: bool = False) -> None:
@@ -41,6 +42,8 @@ def install(*, always: bool = False) -> None:
             for each in overrides:
                 for (name, key), kernel in each.kernels.items():
                     _library.impl(name, kernel, key, with_keyset=True, allow_override=True)
+                    _overridden.add(name)
+        _forget_dispatch()
 
 
 def uninstall() -> None:
@@ -50,6 +53,14 @@ def uninstall() -> None:
         if _library is not None:
             _library._destroy()
             _library = None
+            _forget_dispatch()
+
+
+def _forget_dispatch() -> None:
+    """The compiler's dispatcher remembers where it found each kernel, even once that is gone."""
+    for name in _overridden:
+        operator, _, overload = name.partition(".")
+        getattr(getattr(torch.ops.aten, operator), overload or "default")._dispatch_cache.clear()
 
 
 @contextmanager

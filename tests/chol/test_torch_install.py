@@ -211,6 +211,17 @@ def test_installing_nests_and_is_undone():
     assert torch._C._dispatch_dump("aten::linalg_cholesky_ex") == before
 
 
+def test_the_compilers_dispatcher_finds_the_stock_kernels_again():
+    def gradient():
+        a = positive_definite("cpu", 3).requires_grad_()
+        with torch._dispatch.python.enable_python_dispatcher():
+            return torch.autograd.grad(torch.cholesky_solve(a.cos(), torch.linalg.cholesky(a)).sum(), a)
+
+    with chol.torch.installed(always=True):
+        expected = gradient()
+    torch.testing.assert_close(gradient(), expected)
+
+
 @pytest.mark.parametrize("how", ["backward", "torch.func", "compile", "checkpoint", "inference"])
 def test_chol_is_reached_however_the_operator_is_called(device, how):
     def loss(a):
