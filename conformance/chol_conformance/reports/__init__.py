@@ -11,8 +11,8 @@ from chol_conformance import disk, signature
 from chol_conformance.comparison import Comparison
 from chol_conformance.invocation import NO_OPTIONS, ReplayOptions
 from chol_conformance.records import Record
-from chol_conformance.reports import junit, markdown, page, plots, summary, terminal
-from chol_conformance.reports.evidence import Replay
+from chol_conformance.reports import junit, markdown, page, plots, run, summary, terminal
+from chol_conformance.reports.commands import Replay
 
 __all__ = [
     "ReplayOptions",
@@ -28,13 +28,13 @@ def print_run_summary(
     records: Sequence[Record], console: Console, replay_options: Replay = NO_OPTIONS
 ) -> None:
     """Show the counts of a run, and its faults grouped by cause."""
-    terminal.show(summary.of_run(records, replay_options), console)
+    terminal.show(run.of_run(records, replay_options), console)
 
 
 def write_run_report(records: Sequence[Record], folder: Path, replay_options: Replay = NO_OPTIONS) -> Path:
     """Write `report.html` and `report.md` on one run. Returns the path of the first."""
-    report = summary.of_run(records, replay_options)
-    errors = plots.error_plots([summary.run_column(records)])
+    report = run.of_run(records, replay_options)
+    errors = plots.error_plots([run.run_column(records)])
     _write(folder / "report.md", markdown.render(report))
     return _write(folder / "report.html", page.render(report, errors))
 

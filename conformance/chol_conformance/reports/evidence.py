@@ -2,46 +2,22 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
 
-from chol_conformance.cases.users import USERS_PREFIX
 from chol_conformance.comparison import Column, History
-from chol_conformance.invocation import ReplayOptions
-from chol_conformance.model.case import Case
-from chol_conformance.records import Behaviour, Record, Result, Status
+from chol_conformance.model.case import Operation
+from chol_conformance.records import Behaviour, Result, Status
 from chol_conformance.reports.content import Evidence, Statement, Tone, counted
 
 _LONGEST_DETAIL = 600
 
-Replay = ReplayOptions | Callable[[Record], ReplayOptions]  # the same for every record, or each one's own
 
-
-def evidence(history: History, columns: Sequence[Column]) -> Iterator[Evidence]:
-    """What one case did in each column, with neighbours that agree taken together."""
-    shown = [(column, result) for column, result in zip(columns, history.results, strict=True) if result]
-    for (verdict, facts, sketch), agreeing in groupby(
-        shown, key=lambda pair: (_verdict(pair[1]), (*complaints(pair[1]), *_facts(pair[1])), pair[1].sketch)
-    ):
-        yield Evidence(", ".join(column.title for column, _ in agreeing), verdict, facts, sketch)
-
-
-def options_for(record: Record, replay: Replay) -> ReplayOptions:
-    return replay(record) if callable(replay) else replay
-
-
-def replay_command(result: Result, target: str) -> str:
-    """A record holds the name of a user's matrix file, but not its folder."""
-    case = result.case
-    tries = ["--repeat", str(result.runs)] * (0 < result.failed_runs < result.runs)
-    return shlex.join(
-        ["chol-conformance", "replay", case.id, "--target", target, *matrix_words(case), *tries]
-    )
-
-
-def matrix_words(case: Case) -> list[str]:
-    return ["--matrix", case.family.removeprefix(USERS_PREFIX)] * case.family.startswith(USERS_PREFIX)
+def evidence(history: History, shown: Sequence[int], columns: Sequence[Column]) -> Iterator[Evidence]:
+    """What one case did in some of the columns."""
+    for index in shown:
+        if result := history.results[index]:
+            facts = (*complaints(result), *_facts(result))
+            yield Evidence(columns[index].title, _verdict(result), facts, result.sketch)
 
 
 def failure_rate(result: Result) -> str:
@@ -60,7 +36,9 @@ def conduct(result: Result, *, exact: bool = False) -> str:
     if behaviour.failed_members:
         report = f"info {behaviour.info[0][1]}" if exact and behaviour.info else "reported"
         return f"NaN/Inf, {report}" if behaviour.non_finite else report
-    return "NaN/Inf, silent" if behaviour.non_finite else "factors"
+    if behaviour.non_finite:
+        return "NaN/Inf, silent"
+    return "factors" if result.case.operation is Operation.FACTOR else "succeeds"
 
 
 def complaints(result: Result) -> Iterator[str]:

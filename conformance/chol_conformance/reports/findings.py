@@ -1,29 +1,25 @@
-"""A group of cases as a row of a report: its words, its cells in the grid and its commands."""
+"""Groups of cases as the rows of a report, the most harmful first."""
 
 from __future__ import annotations
 
-import shlex
-import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from chol_conformance.advice import Harm, harm_of
 from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
-from chol_conformance.records import Result, Status, Timing
-from chol_conformance.reports.content import Row, Scope, Statement, Tone, counted
-from chol_conformance.reports.evidence import (
-    Replay,
-    complaints,
-    conduct,
-    evidence,
-    failure_rate,
-    matrix_words,
-    options_for,
-    replay_command,
-)
+from chol_conformance.expectations.shipped import is_third_party
+from chol_conformance.records import Known, Record, Result
+from chol_conformance.reports import commands, words
+from chol_conformance.reports.bug_reports import Faults
+from chol_conformance.reports.cells import cells
+from chol_conformance.reports.commands import Replay, options_for
+from chol_conformance.reports.content import Part, Row, Scope, Tone, anchor
+from chol_conformance.reports.evidence import complaints, conduct, evidence, failure_rate
 
-_LISTED_CASES = 40
-_BASELINE = Statement("baseline")
+FAILING = (Kind.FAILURE, Kind.KNOWN, Kind.REGRESSION, Kind.COMMON, Kind.FIX)
+_NUMERICAL = (Kind.DRIFT, Kind.BITS)
+_LISTED_CASES = 24
 _TONES = {
     Kind.FAILURE: Tone.BAD,
     Kind.KNOWN: Tone.WARN,
@@ -35,184 +31,202 @@ _TONES = {
     Kind.BITS: Tone.NOTE,
     Kind.NOT_COMPARABLE: Tone.QUIET,
 }
+_WHEN = {
+    Kind.REGRESSION: "first seen in {after}; not in {before}",
+    Kind.FIX: "fixed by {after}; last seen in {before}",
+}
 
 
-def group_row(group: Group, columns: Sequence[Column], replay: Replay) -> Row:
-    change, example = group.change, group.example
-    step = group.step
-    targets = [history.target for history in group.histories if history.target]
-    cases = sorted(group.histories, key=lambda history: history.case.n)
+@dataclass(frozen=True, slots=True)
+class Telling:
+    """What every row of one report is told against."""
+
+    columns: Sequence[Column]
+    replay: Replay
+    across_targets: bool = False
+
+    def record(self, target: str, column: int) -> Record:
+        """`target` is empty where each column is another target."""
+        records = self.columns[column].records
+        return records[target] if target else next(iter(records.values()))
+
+    def when(self, kind: Kind, step: tuple[int, int] | None) -> str:
+        if step is None:
+            return ""
+        form = _WHEN.get(kind, "changed between {before} and {after}")
+        form = "{after} against {before}" if self.across_targets else form
+        return form.format(before=self.columns[step[0]].title, after=self.columns[step[1]].title)
+
+    def later(self, step: tuple[int, int] | None) -> str:
+        return self.columns[step[1]].title if step else ""
+
+
+def ranked(groups: Iterable[Group], telling: Telling) -> list[tuple[Group, Row]]:
+    """By kind, then by harm. What stopped or started factoring leads its kind."""
+    kinds, flips = list(Kind), [Flip.STOPPED, Flip.STARTED, None]
+
+    def rank(pair: tuple[Group, Row]) -> tuple[int, ...]:
+        group, row = pair
+        harm = len(Harm) if row.harm is None else row.harm
+        return kinds.index(row.kind), harm, flips.index(group.change.flip), -len(group.histories)
+
+    found = sorted(((group, _row(group, telling)) for group in groups), key=rank)
+    titles = Counter((row.kind, row.title) for _, row in found)
+    return [
+        (group, replace(row, title=f"{row.title}, in {telling.later(group.step)}"))
+        if titles[row.kind, row.title] > 1 and group.step
+        else (group, row)
+        for group, row in found
+    ]
+
+
+def with_bug_reports(
+    found: Iterable[tuple[Group, Row]], faults: Faults, timeline: Collection[str] = ()
+) -> Iterator[Row]:
+    """A finding of another's fault gets its bug report, or else a link to the `timeline`, which has it."""
+    for group, row in found:
+        fault = None
+        if row.kind in FAILING and (timeline or is_third_party(row.parts[0].target)):
+            fault = faults.derived.of(row.parts[0].target, shown_in(group, group.example)[1])
+        if fault and fault.id in timeline:
+            if fault.declared and not row.known:  # it was described after it was recorded
+                title = _titled(fault.summary, row.title)
+                row = replace(row, known=Known(fault.summary), title=title, meaning="", remedy="")
+            yield replace(row, fault=fault.id)
+        else:
+            yield replace(row, bug_report=faults.bug_report(fault)) if fault else row
+
+
+def shown_in(group: Group, history: History) -> tuple[int, Result]:
+    """The column in which a case shows what its group is about, and its result there."""
+    if group.step is None:
+        return history.judged()[-1]
+    column = group.step[group.change.kind is not Kind.FIX]
+    result = history.results[column]
+    assert result is not None
+    return column, result
+
+
+def _row(group: Group, telling: Telling) -> Row:
+    change, kind, known = group.change, group.change.kind, group.change.known
+    divided = _divided(group)
+    column, example = shown_in(group, group.example)
+    failing, numerical = kind in FAILING, kind in _NUMERICAL
+    scopes = tuple(map(_scope, group.clauses))
+    advice = words.on_fault(example.cause) if failing else words.Advice()
+    most = 0 if numerical else -(-_LISTED_CASES // len(divided))
+    compared = len(telling.columns) > 1 and not numerical
     return Row(
-        kind=change.kind,
-        title=change.title,
-        tone=_tone(group),
-        size=counted(len(cases), "case"),
-        scopes=tuple(map(_scope, group.clauses)),
-        targets=tuple(dict.fromkeys(targets or (column.title for column in columns))),
-        commands=tuple(_commands(example, step, columns, replay)),
-        cells=_cells(group, len(columns)) if len(columns) > 1 else (),
-        step=step,
-        when=_when(step, columns),
-        known=change.known,
-        example=f"{example.target} {example.case.id}".lstrip(),
-        symptom=_symptom(group),
-        evidence=tuple(evidence(example, columns)),
-        cases=tuple(f"{history.target} {history.case.id}".lstrip() for history in cases[:_LISTED_CASES]),
-        more_cases=max(0, len(cases) - _LISTED_CASES),
+        kind=kind,
+        anchor=anchor(kind.name, change.title, telling.later(group.step), known.reason if known else ""),
+        title=_titled(known.reason, change.title) if known and failing else change.title,
+        tone=Tone.BAD if change.flip is Flip.STOPPED else _TONES[kind],
+        parts=tuple(_part(group, histories, most, telling) for histories in divided),
+        harm=min(harm_of(shown_in(group, each)[1]) for each in group.histories) if failing else None,
+        when=telling.when(kind, group.step),
+        meaning="" if known else advice.meaning,
+        remedy=advice.remedy if kind in (Kind.FAILURE, Kind.REGRESSION) and not known else "",
+        known=known,
+        scopes=scopes,
+        cells=tuple(cells(group, divided, telling.columns)) if compared else (),
+        evidence=tuple(evidence(group.example, group.step or (column,), telling.columns)),
+        words=words.names_in((text for scope in scopes for text in scope.conditions), example.case),
     )
 
 
-def _tone(group: Group) -> Tone:
-    return Tone.BAD if group.change.flip is Flip.STOPPED else _TONES[group.change.kind]
+def _titled(reason: str, title: str) -> str:
+    return f"{reason.removesuffix('.')} ({title})"
 
 
-def _symptom(group: Group) -> str:
-    kind, example = group.change.kind, group.example
-    sides = group.step or (example.judged()[-1][0],)
-    if kind in (Kind.BITS, Kind.DRIFT):
-        errors = (
-            [r.error for side in sides if (r := history.results[side]) and r.error]
-            for history in group.histories
-        )
-        ratios = [pair[1] / pair[0] for pair in errors if len(pair) == 2]
-        return f"The median error is {statistics.median(ratios):.2f} times as large." if ratios else ""
-    results = [result for side in sides if (result := example.results[side])]
-    if kind is Kind.BEHAVIOUR:
-        words = list(dict.fromkeys(conduct(result, exact=True) for result in results))
-        shown = "; then ".join(words) if len(words) > 1 else ""
+def _divided(group: Group) -> list[list[History]]:
+    """By target and dtype, with the simplest case first in each, and the group's example first of all."""
+    parts: dict[tuple[str, str], list[History]] = defaultdict(list)
+    for history in (group.example, *sorted(group.histories, key=_size)):
+        if history is not group.example or not parts:
+            parts[history.target, history.case.dtype].append(history)
+    return list(parts.values())
+
+
+def _size(history: History) -> tuple[bool, bool, int]:
+    case = history.case
+    return case.n < 3, bool(case.batch), case.n
+
+
+def _part(group: Group, histories: Sequence[History], most: int, telling: Telling) -> Part:
+    first = histories[0]
+    column, result = shown_in(group, first)
+    record = telling.record(first.target, column)
+    compared = len(telling.columns) > 1 and not telling.across_targets
+    sides = [telling.record(first.target, side) for side in group.step or (column,)] if compared else []
+    offered = tuple(commands.for_case(result, record, options_for(record, telling.replay), sides))
+    return Part(
+        target=record.target,
+        dtype=first.case.dtype,
+        count=len(histories),
+        symptom=_symptom(group, first),
+        commands=offered[:1] if group.change.kind in _NUMERICAL else offered,
+        listed=tuple(f"{record.target} {history.case.id}" for history in histories[:most]),
+    )
+
+
+def _symptom(group: Group, history: History) -> str:
+    kind = group.change.kind
+    sides = [result for side in group.step or () if (result := history.results[side])]
+    if kind is Kind.BITS:
+        return ""
+    if kind is Kind.DRIFT:
+        shown = "the error is {:.2g} of its bound, then {:.2g}".format(*(result.error for result in sides))
+    elif kind is Kind.BEHAVIOUR:
+        said = list(dict.fromkeys(conduct(result, exact=True) for result in sides))
+        shown = "; then ".join(said) if len(said) > 1 else ""
     else:
-        faulty = results[0 if kind is Kind.FIX else -1]
+        _, faulty = shown_in(group, history)
         complaint = next(complaints(faulty), "").partition("\n")[0]
         shown = "; ".join(filter(None, dict.fromkeys((complaint, failure_rate(faulty)))))
-    return shown and f"For example {example.case.id}: {shown}"
-
-
-def _when(step: tuple[int, int] | None, columns: Sequence[Column]) -> str:
-    return f"{columns[step[0]].title} to {columns[step[1]].title}" if step else ""
+    return f"For example, on {words.input_of(history.case)}" + f": {shown}" * bool(shown)
 
 
 def _scope(clause: Clause) -> Scope:
     if clause.hits < clause.among:
-        share = f"{clause.hits:,} of {clause.among:,} such cases"
+        share = (
+            f"{clause.hits:,} of {clause.among:,} such cases; not the other {clause.among - clause.hits:,}"
+        )
     else:
         share = "the only such case" if clause.hits == 1 else f"all {clause.hits:,} such cases"
-    return Scope(clause.targets, clause.conditions, share)
+    return Scope(clause.targets, clause.conditions, share, clause.dtypes)
 
 
-def _commands(
-    example: History, step: tuple[int, int] | None, columns: Sequence[Column], replay: Replay
-) -> Iterator[str]:
-    """The replay, and then the command that sets up both releases, where they are known ones."""
-    index = step[1] if step else example.judged()[-1][0]
-    target = example.target or next(iter(columns[index].records))
-    options = options_for(columns[index].records[target], replay)
-    yield options.complete(replay_command(example.results[index] or example.judged()[-1][1], target))
-    if step and example.target:
-        records = [columns[side].records[target] for side in step]
-        releases = {r.environment.cuda: None for r in records if r.environment and r.environment.cuda}
-        if len(releases) == 2:
-            words = [word for release in releases for word in ("--cuda", release)]
-            words += matrix_words(example.case) or ["--suite", records[1].suite] * (
-                records[1].suite != "quick"
-            )
-            command = ["chol-conformance", "matrix", *words, "--target", target, "-k", example.case.id]
-            yield replace(options, cusolver=None).complete(shlex.join(command))
-
-
-def _cells(group: Group, columns: int) -> tuple[Statement, ...]:
-    bits = _bits(group) if group.change.kind is Kind.BITS else {}
-    return tuple(bits.get(index) or _cell(group, index) for index in range(columns))
-
-
-def _cell(group: Group, index: int) -> Statement:
-    """What the group's cases did in one column."""
-    kind = group.change.kind
-    results = [result for history in group.histories if (result := history.results[index])]
-    ran = [result for result in results if result.status is not Status.UNSUPPORTED]
-    if not ran:
-        return Statement("unsupported" if results else "not run")
-    if kind is Kind.DRIFT and (errors := [result.error for result in ran if result.error is not None]):
-        return Statement(f"{statistics.median(errors):.2g} of bound", _changed(group, index))
-    if kind is Kind.BEHAVIOUR:
-        return _behaviour(ran, _changed(group, index))
-    failing = sum(result.status.is_fault for result in ran)
-    if not failing:
-        return Statement("pass", Tone.GOOD)
-    return Statement("fail" if failing == len(ran) else f"{failing:,} of {len(ran):,} fail", Tone.BAD)
-
-
-def _changed(group: Group, index: int) -> Tone:
-    return _tone(group) if group.step and index == group.step[1] else Tone.QUIET
-
-
-def _behaviour(results: Sequence[Result], tone: Tone) -> Statement:
-    words = Counter(conduct(result, exact=True) for result in results)
-    if len(words) > 1:
-        words = Counter(conduct(result) for result in results)
-    word, count = words.most_common(1)[0]
-    return Statement(word if count == len(results) else f"{word} ({count:,} of {len(results):,})", tone)
-
-
-def _bits(group: Group) -> dict[int, Statement]:
-    """Each column against the one before; or, between targets, against the first."""
-    differing: dict[int, list[bool]] = defaultdict(list)
-    cells = {}
-    for history in group.histories:
-        (start, reference), *later = ((i, r.output_digest) for i, r in history.judged() if r.output_digest)
-        cells[start] = _BASELINE
-        for index, digest in later:
-            differing[index].append(digest != reference)
-            reference = digest if history.target else reference
-    for index, flags in differing.items():
-        words = "other bits" if all(flags) else f"{sum(flags):,} differ"
-        cells[index] = Statement(words, Tone.NOTE) if any(flags) else Statement("same bits")
-    return cells
-
-
-def speed_rows(changes: Sequence[SpeedChange], columns: Sequence[Column], replay: Replay) -> Iterator[Row]:
-    """One row for each target, step and direction, with the times of its largest change in the cells."""
-    alike = defaultdict(list)
+def speed_rows(changes: Sequence[SpeedChange], telling: Telling) -> Iterator[Row]:
+    """One row for each target, GPU, step and direction. Its example is its largest change."""
+    alike: dict[tuple[bool, tuple[int, int], str, str], dict[str, list[SpeedChange]]] = {}
     for change in sorted(changes, key=lambda change: -max(change.ratio, 1 / change.ratio)):
-        alike[change.ratio < 1, change.step, change.pace.target].append(change)
-    for (faster, step, target), group in sorted(alike.items(), key=lambda item: item[0]):
-        word, tone = ("faster", Tone.GOOD) if faster else ("slower", Tone.WARN)
-        pace = group[0].pace
-        target = target or next(iter(columns[step[1]].records))
-        options = options_for(columns[step[1]].records[target], replay)
-        lines = [
-            Scope((target,), (each.pace.name,), f"{max(each.ratio, 1 / each.ratio):.2f} times {word}")
-            for each in group
-        ]
+        key = change.ratio < 1, change.step, change.pace.target, change.pace.gpu
+        alike.setdefault(key, defaultdict(list))[change.pace.call.dtype].append(change)
+    for (faster, step, target, gpu), by_dtype in sorted(alike.items(), key=lambda item: item[0]):
+        record = telling.record(target, step[1])
+        options = options_for(record, telling.replay)
+        title = f"{record.target} is {'faster' if faster else 'slower'} on {gpu}"
         yield Row(
             kind=Kind.SPEED,
-            title=f"{word.capitalize()} on {pace.gpu}",
-            tone=tone,
-            size=counted(len(group), "shape"),
-            scopes=tuple(lines[:3]),
-            targets=(target,),
-            commands=(options.complete(_bench_command(target, pace.call)),),
-            cells=tuple(
-                Statement(f"{pace.median(index) * 1e3:.3g} ms", tone if index == step[1] else Tone.QUIET)
-                if index in pace.seconds
-                else Statement("not timed")
-                for index in range(len(columns))
+            anchor=anchor(Kind.SPEED.name, title, telling.later(step)),
+            title=title,
+            tone=Tone.GOOD if faster else Tone.WARN,
+            noun="shape",
+            when=telling.when(Kind.SPEED, step),
+            parts=tuple(
+                Part(
+                    record.target,
+                    dtype,
+                    len(group),
+                    f"For example, {_times(group[0])}",
+                    (commands.for_timing(group[0].pace.call, record.target, options),),
+                    tuple(map(_times, group)),
+                )
+                for dtype, group in by_dtype.items()
             ),
-            step=step,
-            when=_when(step, columns),
-            cases=tuple(map(str, lines)),
         )
 
 
-def _bench_command(target: str, call: Timing) -> str:
-    operation = call.operation.rstrip("0123456789")  # `solve4` has four right-hand sides
-    options = {
-        "--target": target,
-        "--shape": f"{call.batch}x{call.n}",
-        "--dtype": call.dtype,
-        "--triangle": call.triangle,
-        "--operation": operation,
-        "--columns": call.operation.removeprefix(operation),
-    }
-    return shlex.join(
-        ["chol-conformance", "bench", *(word for pair in options.items() if pair[1] for word in pair)]
-    )
+def _times(change: SpeedChange) -> str:
+    before, after = (change.pace.median(side) * 1e3 for side in change.step)
+    return f"{change.pace.name}: {before:.3g} ms, then {after:.3g} ms"

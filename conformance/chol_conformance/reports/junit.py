@@ -9,7 +9,8 @@ from xml.etree.ElementTree import Element, SubElement
 from chol.text import printable
 from chol_conformance.invocation import ReplayOptions
 from chol_conformance.records import Record, Result, Status
-from chol_conformance.reports.evidence import Replay, complaints, options_for, replay_command
+from chol_conformance.reports.commands import Replay, options_for, replay_command
+from chol_conformance.reports.evidence import complaints
 
 _COUNTS = {"tests": ".//testcase", "failures": ".//failure", "errors": ".//error", "skipped": ".//skipped"}
 
@@ -51,5 +52,5 @@ def _outcome(test: Element, record: Record, result: Result, replay_options: Repl
     else:
         tag = "failure" if result.status is Status.FAIL else "error"
         element = SubElement(test, tag, type=printable(result.cause), message=printable(reasons[0]))
-    command = replay_options.complete(replay_command(result, record.target))
+    command = replay_command(result, record.target, replay_options)
     element.text = printable("\n".join([*reasons, command]), multiline=True)

@@ -2,63 +2,109 @@
 
 from __future__ import annotations
 
-import html
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from chol.text import printable
-from chol_conformance.reports.content import Report, Row, Statement, Table, Tone
+from chol_conformance.comparison import Kind
+from chol_conformance.reports import words
+from chol_conformance.reports.content import Answer, FaultRow, Report, Row, Safest, Statement, Table, Tone
+from chol_conformance.reports.markup import fence, text
 
 _MOST_CHARACTERS = 60_000  # GitHub refuses a comment of over 65,536
-_MARKUP = re.compile(r"[\\`*_\[\]|~$!]")
-_LINKED = re.compile(r"[@#:](?=[\w/+-])|(?<=www)\.")  # GitHub makes mentions, links and emoji of these
-_WORD_JOINER = "&#8288;"
+_MOST_COLUMNS = 8
+_REMAINING = 5
 
 
 def render(report: Report) -> str:
-    """As many findings of each kind as fit in a comment."""
-    limit = len(report.rows)
-    while len(text := "\n".join(_lines(report, limit))) > _MOST_CHARACTERS and limit > 1:
-        limit //= 2
-    return text
+    """As many findings of each kind as fit in a comment. Faults are cut only after them."""
+    rows = max([0, *map(len, report.sections().values())])
+    faults = max([0, *map(len, report.answer.timeline.values())]) if report.answer else 0
+    while len(markup := "\n".join(_lines(report, rows, faults))) > _MOST_CHARACTERS and rows + faults:
+        rows, faults = (rows // 2, faults) if rows else (0, faults // 2)
+    return markup
 
 
-def _lines(report: Report, limit: int) -> Iterator[str]:
-    yield from (f"## {_text(report.verdict.text)}", "")
-    yield from (f"- {_text(statement.text)}" for statement in report.headlines)
-    titles = ["<br>".join(map(_text, filter(None, (c.title, c.subtitle)))) for c in report.columns]
+def _lines(report: Report, limit: int, faults: int) -> Iterator[str]:
+    if report.answer:
+        yield from _answer(report.answer, report.alarm, faults)
+        yield from ("", "## Changes between releases", "", text(report.verdict.text), "")
+    else:
+        yield from (f"## {text(report.verdict.text)}", "")
+    yield from (f"- {text(statement.text)}" for statement in report.headlines)
+    shown: list[Row] = []
     for kind, rows in report.sections().items():
+        some = rows[: min(limit, _REMAINING) if kind is Kind.BITS else limit]
+        shown += some
         yield from ("", f"### {kind.value}", "")
-        yield from _grid(
-            ["Finding", *titles], ([_finding(row), *map(_cell, row.cells)] for row in rows[:limit])
-        )
-        if len(rows) > limit:
-            yield from ("", f"The HTML report has {len(rows) - limit} more.")
-        yield from _folded("Replay", _commands(rows[:limit]))
-    yield from ("", "### Cases", "", *_table(report.tally))
-    yield from _folded("Environments", _table(report.environments))
-    yield from ("", f"{_text(report.subject)}. Recorded by chol-conformance {_text(report.versions)}.", "")
+        yield from (line for row in some for line in _finding(row))
+        if len(rows) > len(some):
+            yield from ("", f"The HTML report has {len(rows) - len(some)} more.")
+        if some:
+            yield from _folded("Replay", _commands(some))
+    if len(report.tally.head) <= 1 + _MOST_COLUMNS or not report.columns:
+        yield from ("", "### Cases", "", *_table(report.tally))
+    if len(report.columns) <= _MOST_COLUMNS:
+        yield from _folded("Environments", _table(report.environments))
+    yield from _words(report, shown)
+    yield from ("", f"{text(report.subject)}. Recorded by chol-conformance {text(report.versions)}.", "")
 
 
-def _finding(row: Row) -> str:
-    lines = [f"**{_text(row.title)}**" + f", {_text(row.when)}" * bool(row.when) + f" ({row.size})"]
-    lines += [_text(str(scope)) for scope in row.scopes]
-    lines += [_text(row.symptom)] * bool(row.symptom)
-    if row.known:
-        lines.append(f"Known: {_text(' '.join(filter(None, (row.known.reason, row.known.link))))}")
-    return "<br>".join(lines)
+def _answer(answer: Answer, alarm: str, limit: int) -> Iterator[str]:
+    yield from (
+        f"## {text(answer.headline)}",
+        "",
+        *[f"**{text(alarm)}**", ""] * bool(alarm),
+        text(answer.basis),
+    )
+    for safest in answer.safest:
+        yield from _safest(safest)
+    yield from ("", "## Faults by release", "", "The HTML report has a bug report for each, with its script.")
+    for heading, faults in answer.timeline.items():
+        yield from ("", f"### {text(heading)}", "")
+        yield from _grid(["Routine", "Fault", "CUDA releases"], map(_fault, faults[:limit]))
+        if len(faults) > limit:
+            yield from ("", f"The HTML report has {len(faults) - limit} more.")
+
+
+def _safest(safest: Safest) -> Iterator[str]:
+    yield from ("", f"### CUDA {safest.major}: pin {safest.release} ({text(safest.libraries)})", "")
+    yield from ("```", safest.pin, "```", "", text(safest.standing), "")
+    yield from (f"- {text(each.summary)} ({text(each.routines)})" for each in safest.remaining[:_REMAINING])
+    if len(safest.remaining) > _REMAINING:
+        yield f"- And {len(safest.remaining) - _REMAINING} more, below."
+    yield from ("", text(" ".join(safest.notes)))
+
+
+def _fault(fault: FaultRow) -> list[str]:
+    about = f"{text(fault.summary)}<br>Input: {text(fault.trigger)}. `{fault.anchor}`"
+    return [text(fault.routines), about, text(fault.history)]
+
+
+def _finding(row: Row) -> Iterator[str]:
+    yield f"- **{text(row.title)}** ({text(row.about)}){' ' * bool(row.meaning)}{text(row.meaning)}"
+    if row.remedy:
+        yield f"  - **What to change:** {text(row.remedy)}"
+    lines = [*map(str, row.scopes), row.symptom, ", then ".join(map(str, row.cells))]
+    lines += [f"Known: {row.known.link}"] if row.known and row.known.link else []
+    yield from (f"  - {text(line)}" for line in lines if line)
+
+
+def _words(report: Report, shown: Sequence[Row]) -> list[str]:
+    said = [each for row in shown for each in (row.title, row.symptom, *map(str, row.scopes))]
+    said += [row.harm.label for row in shown if row.harm is not None]
+    said += list(report.answer.timeline) if report.answer else []
+    meanings = words.terms_in(" ".join(said)) | dict(pair for row in shown for pair in row.words)
+    lines = [f"- **{text(name)}**: {text(meaning)}" for name, meaning in sorted(meanings.items())]
+    return _folded("What the words mean", lines) if lines else []
 
 
 def _cell(cell: Statement) -> str:
-    return (
-        f"**{_text(cell.text)}**"
-        if cell.text and cell.tone in (Tone.BAD, Tone.WARN, Tone.NOTE)
-        else _text(cell.text)
-    )
+    marked = cell.text and cell.tone in (Tone.BAD, Tone.WARN, Tone.NOTE)
+    return f"**{text(cell.text)}**" if marked else text(cell.text)
 
 
 def _table(table: Table) -> Iterator[str]:
-    return _grid([_text(title) for title in table.head], (list(map(_cell, cells)) for cells in table.rows))
+    return _grid([text(title) for title in table.head], (list(map(_cell, cells)) for cells in table.rows))
 
 
 def _grid(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
@@ -66,15 +112,13 @@ def _grid(head: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
 
 
 def _commands(rows: Sequence[Row]) -> list[str]:
-    lines = [printable(line) for row in rows for line in (f"# {row.title}", *row.commands)]
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(lines)))])
-    return [f"{fence}sh", *lines, fence]
+    lines = []
+    for row in rows:
+        lines.append(f"# {', '.join(filter(None, (row.title, row.when)))}")
+        lines += [line for command in row.commands for line in (f"#   {command.purpose}:", command.line)]
+    ticks = fence("\n".join(lines))
+    return [f"{ticks}sh", *map(printable, lines), ticks]
 
 
 def _folded(title: str, lines: Iterable[str]) -> list[str]:
     return ["", f"<details><summary>{title}</summary>", "", *lines, "", "</details>"]
-
-
-def _text(text: str) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", html.escape(printable(text.strip()), quote=False))
-    return _LINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from chol_conformance.comparison import Column
+from chol_conformance.model.case import DTYPES
 from chol_conformance.records import Environment, Library, Record, Status
-from chol_conformance.reports.content import Statement, Table, Tone
+from chol_conformance.reports.content import Statement, Table, Tone, listed
 
 
 def count(records: Iterable[Record]) -> Counter[str]:
@@ -21,6 +24,26 @@ def count(records: Iterable[Record]) -> Counter[str]:
 
 def unexpected(counts: Counter[str]) -> int:
     return sum(counts[status] for status in Status if status.is_fault)
+
+
+def judged(counts: Counter[str]) -> int:
+    return counts["pass"] + counts["known"] + unexpected(counts)
+
+
+def versions(columns: Sequence[Column]) -> str:
+    return listed(sorted({record.chol_version for column in columns for record in column.records.values()}))
+
+
+def _by_dtype(record: Record, say: Callable[[Counter[str]], Statement]) -> Statement:
+    """What `say` makes of all the record's counts, and of each dtype's."""
+    counts: dict[str, Counter[str]] = {dtype: Counter() for dtype in DTYPES}
+    keys = Counter((result.case.dtype, result.status, result.known is None) for result in record.results)
+    for (dtype, status, unknown), number in keys.items():
+        counts.setdefault(dtype, Counter())[status.value if unknown or not status.is_fault else "known"] += (
+            number
+        )
+    parts = tuple((dtype, say(each)) for dtype, each in counts.items())
+    return replace(say(sum(counts.values(), Counter())), by_dtype=parts)
 
 
 def shared_gpu(records: Sequence[Record]) -> str:
@@ -40,14 +63,19 @@ def run_tally(records: Sequence[Record]) -> Table:
     total, shared = count(records), shared_gpu(records)
     tones = {"pass": Tone.GOOD, "fail": Tone.BAD, "known": Tone.WARN, "unsupported": Tone.QUIET}
     tones |= {status: Tone.BAD for status in (Status.ERROR, Status.CRASH, Status.TIMEOUT) if total[status]}
-    rows = []
-    for record in sorted(records, key=lambda record: record.target):
-        counts = count([record])
-        cells = (
-            Statement(f"{counts[key]:,}", tone if counts[key] else Tone.QUIET) for key, tone in tones.items()
+
+    def number(key: str, counts: Counter[str]) -> Statement:
+        return Statement(f"{counts[key]:,}", tones[key] if counts[key] else Tone.QUIET)
+
+    rows = (
+        (
+            Statement(record.target),
+            *(_by_dtype(record, partial(number, key)) for key in tones),
+            Statement(_under_test(record, shared)),
         )
-        rows.append((Statement(record.target), *cells, Statement(_under_test(record, shared))))
-    return Table(("Target", *(key.capitalize() for key in tones), "Version"), tuple(rows))
+        for record in sorted(records, key=lambda record: record.target)
+    )
+    return Table(("Target", *(key.capitalize() for key in tones), "Version"), tuple(rows), by_target=True)
 
 
 def _under_test(record: Record, shared: str) -> str:
@@ -60,26 +88,36 @@ def _under_test(record: Record, shared: str) -> str:
 
 def comparison_tally(columns: Sequence[Column], *, across_targets: bool) -> Table:
     """A line for each target, with its score in each column."""
-    head = tuple(column.title for column in columns)
     if across_targets:
-        scores = (_score(record) for column in columns for record in column.records.values())
-        return Table(("", *head), ((Statement("Cases"), *scores),))
+        rows = (
+            (Statement(target), Statement(_place(column, target)), _score(record))
+            for column in columns
+            for target, record in column.records.items()
+        )
+        return Table(("Target", "Where", "Cases"), tuple(rows), by_target=True)
     targets = sorted({target for column in columns for target in column.records})
-    rows = ((Statement(t), *(_score(column.records.get(t)) for column in columns)) for t in targets)
-    return Table(("Target", *head), tuple(rows))
+    lines = ((Statement(t), *(_score(column.records.get(t)) for column in columns)) for t in targets)
+    return Table(("Target", *(column.title for column in columns)), tuple(lines), by_target=True)
+
+
+def _place(column: Column, target: str) -> str:
+    return ", ".join(filter(None, (column.title.removeprefix(target).removeprefix(" on "), column.subtitle)))
 
 
 def _score(record: Record | None) -> Statement:
     if record is None or record.unavailable is not None:
         return Statement("unavailable" if record else "no record", Tone.WARN)
-    counts = count([record])
-    failing = unexpected(counts) + counts["known"]
-    words = f"{counts['pass']:,} pass" + f", {failing:,} fail" * bool(failing)
-    if not record.complete:
-        return Statement(f"{words}, incomplete", Tone.WARN)
-    if not counts["pass"] and not failing:
-        return Statement("no cases")
-    return Statement(words, Tone.BAD if failing else Tone.GOOD)
+
+    def say(counts: Counter[str]) -> Statement:
+        failing = judged(counts) - counts["pass"]
+        words = f"{counts['pass']:,} pass" + f", {failing:,} fail" * bool(failing)
+        if not record.complete:
+            return Statement(f"{words}, incomplete", Tone.WARN)
+        if not judged(counts):
+            return Statement("no cases")
+        return Statement(words, Tone.BAD if failing else Tone.GOOD)
+
+    return _by_dtype(record, say)
 
 
 def environments(columns: Sequence[Column]) -> Table:
@@ -101,7 +139,7 @@ def environments(columns: Sequence[Column]) -> Table:
 def _values(targets_by_value: dict[str, list[str]]) -> str:
     if len(targets_by_value) == 1:
         return next(iter(targets_by_value))
-    return "; ".join(f"{value} ({', '.join(targets)})" for value, targets in targets_by_value.items())
+    return "; ".join(f"{value} ({listed(targets, 3)})" for value, targets in targets_by_value.items())
 
 
 def _facts(environment: Environment) -> Iterator[tuple[str, str]]:

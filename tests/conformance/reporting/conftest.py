@@ -6,7 +6,17 @@ from dataclasses import replace
 import pytest
 
 from chol_conformance.cases.case import DTYPES, Case, Triangle, Truth
-from chol_conformance.records import Behaviour, Environment, Finding, Library, Record, Result, Sketch, Status
+from chol_conformance.records import (
+    Behaviour,
+    Environment,
+    Finding,
+    Known,
+    Library,
+    Record,
+    Result,
+    Sketch,
+    Status,
+)
 
 TRUTHS = {
     "wishart": Truth.FACTORS,
@@ -55,6 +65,26 @@ class Make:
         environment = Environment("3.12.1", "linux-x86_64", libraries, cuda, gpu if cuda else None)
         results = tuple(sorted(filter(None, results), key=lambda result: result.case.id))
         return replace(Record(target, "quick", "0.1.0", environment, results=results), **fields)
+
+    def history(self):
+        """Two bare routines on three releases. One always misses a NaN; the other is wrong in 12.9.1."""
+        found = []
+        for cuda in ("12.6.3", "12.9.1", "13.0.2"):
+            found += [
+                self.record(
+                    cuda, self.missed_nan, lambda c: c.family == "nan-pivot", target="cusolver-batched"
+                ),
+                self.record(
+                    cuda,
+                    (lambda result: self.failed(result, "accuracy")) if cuda == "12.9.1" else None,
+                    lambda case: case.family == "wishart" and case.upper,
+                    target="cusolver-xpotrf",
+                ),
+            ]
+        return found
+
+    def missed_nan(self, result):
+        return replace(self.failed(result), known=Known("It misses a NaN."))
 
 
 @pytest.fixture(scope="session")

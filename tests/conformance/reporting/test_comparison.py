@@ -5,9 +5,9 @@ import pytest
 
 from chol_conformance import records
 from chol_conformance.__main__ import main
-from chol_conformance.cases.case import Triangle
 from chol_conformance.comparison import Flip, Kind, compare, difference
 from chol_conformance.comparison.speed import chance
+from chol_conformance.model.case import Operation, Triangle
 from chol_conformance.records import Behaviour, Library, Record, Status, Timing
 from chol_conformance.reports import ReplayOptions
 from chol_conformance.reports.summary import of_comparison
@@ -77,13 +77,45 @@ def test_a_failure_that_grows_is_a_regression_and_one_that_alters_is_not(make):
     assert difference(inaccurate, make.failed(result, "wrong-info")).kind is Kind.BEHAVIOUR
 
 
-def test_factored_before_nan_now_is_in_the_verdict_and_the_reverse_in_the_headlines(make):
+def test_factored_before_nan_now_is_in_the_verdict_and_leads_its_kind(make):
     middle = make.record("12.9.1", make.reported, lambda case: case.family == "semi-definite" and case.n == 3)
     report = of_comparison(compare([make.record(), middle, make.record("13.0.2")]))
     assert "16 that factored before give NaN now" in report.verdict.text
-    assert report.headlines[0].text.startswith("Factored before, NaN now, from CUDA 12.6.3 to CUDA 12.9.1")
-    assert report.headlines[1].text.startswith("NaN before, factors now, from CUDA 12.9.1 to CUDA 13.0.2")
-    assert [cell.text for cell in report.rows[0].cells] == ["factors", "NaN/Inf, info 3", "factors"]
+    assert report.headlines[0].text.startswith(
+        "Factored before, NaN now, changed between CUDA 12.6.3 and CUDA 12.9.1"
+    )
+    assert [row.title for row in report.rows] == ["Factored before, NaN now", "NaN before, factors now"]
+    assert list(map(str, report.rows[0].cells)) == [
+        "CUDA 12.6.3 (factors: 16)",
+        "CUDA 12.9.1 (NaN/Inf, info 3: 16)",
+        "CUDA 13.0.2 (factors: 16)",
+    ]
+
+
+def test_the_counts_add_up_when_a_case_changes_in_several_ways(make):
+    def edit(result):
+        if result.case.family == "wishart":
+            return replace(result, output_digest="other") if result.case.upper else make.failed(result)
+        return make.reported(result) if result.case.family == "semi-definite" else make.failed(result)
+
+    first = make.record("12.6.3", make.failed, family("nan-pivot"))
+    middle = make.record("12.9.1", edit, lambda case: case.family != "negative-pivot")
+    report = of_comparison(compare([first, middle, make.record("13.0.2")]))
+    assert (
+        "Of 384 cases, each counted once by the worst that it does: 48 newly fail, 96 stop factoring, "
+        "96 are fixed, 48 change only their bits and 96 do not change."
+    ) in [statement.text for statement in report.headlines]
+    kinds = [Kind.REGRESSION, Kind.FIX, Kind.BEHAVIOUR, Kind.BITS]
+    assert list(report.sections()) == kinds
+
+
+def test_commands_install_the_release_that_fails_and_select_the_operation(make):
+    lu = replace(make.right(make.cases[0]), case=replace(make.cases[0], operation=Operation("lu")))
+    sides = [make.record("12.6.3", results=(make.failed(lu),)), make.record("13.0.2", results=(lu,))]
+    install, replay, shrink = of_comparison(compare(sides)).rows[0].commands
+    assert "matrix --cuda 12.6.3 --cuda 13.0.2 --operation lu --target lib -k lu:" in install.line
+    assert all(command.purpose.endswith("with CUDA 12.6.3 installed") for command in (replay, shrink))
+    assert shrink.line == f"{replay.line} --shrink"
 
 
 def test_one_more_member_of_a_batch_that_stops_factoring_is_noticed(make):
@@ -147,7 +179,7 @@ def test_between_targets_raising_and_info_are_the_same_report(make):
     assert found(comparison) == [(Kind.REGRESSION, (0, 1), 96)]
     report = of_comparison(comparison)
     assert report.verdict.text.startswith("For gpu against cpu: 96 of 384 cases")
-    assert report.rows[0].commands[0].endswith("--target gpu")
+    assert report.rows[0].commands[0].line.endswith("--target gpu")
 
 
 def test_across_targets_one_target_on_two_releases_has_two_names(make):
@@ -158,6 +190,8 @@ def test_across_targets_one_target_on_two_releases_has_two_names(make):
         "lib on CUDA 13.0.2",
         "b",
     ]
+    (row,) = of_comparison(comparison).rows
+    assert (row.when, row.targets) == ("lib on CUDA 13.0.2 against lib on CUDA 12.6.3", ("lib",))
 
 
 def test_a_regression_is_found_across_a_release_that_could_not_be_tested(make):
@@ -273,7 +307,7 @@ def test_commands_name_the_library_and_the_matrix_file_that_a_failure_needs(make
         for cuda, result in (("12.6.3", own), ("13.0.2", make.failed(own)))
     ]
     options = ReplayOptions(["--timeout", "9"], ["--matrix", "data/k.npy"], "my libs")
-    replay, matrix = of_comparison(compare(sides), options).rows[0].commands
+    matrix, replay, _ = (each.line for each in of_comparison(compare(sides), options).rows[0].commands)
     assert replay.startswith("CHOL_CUSOLVER='my libs' chol-conformance replay file-k.npy/")
     assert matrix.startswith(
         "chol-conformance matrix --cuda 12.6.3 --cuda 13.0.2 --matrix data/k.npy --target"

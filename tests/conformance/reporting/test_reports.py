@@ -1,11 +1,7 @@
 import io
-import json
-import os
 import re
 import shlex
-import shutil
-import subprocess
-from dataclasses import replace
+from dataclasses import fields, replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -14,9 +10,16 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from chol_conformance import reports
-from chol_conformance.cases.case import Case, Triangle
+from chol_conformance.checks.examination import Check
 from chol_conformance.comparison import compare
+from chol_conformance.inputs.layouts import LAYOUTS
+from chol_conformance.model.case import Case, Scenario, Triangle
+from chol_conformance.model.contract import Contract
+from chol_conformance.operations import DEFINITIONS
 from chol_conformance.records import Finding, Known, Library, Record, Sketch, Status, Timing
+from chol_conformance.reports import plots, words
+from chol_conformance.reports.run import of_run, run_column
+from chol_conformance.reports.summary import of_comparison
 
 MARKUP = '<blink id="x">&amp; [red]a[/red] | `b` **c** ![d](http://e) @f #1 $g$ \' ]]>'
 AWKWARD = MARKUP + "\x1b[2J\n\0\u202e\ud800"
@@ -36,8 +39,8 @@ class Page(HTMLParser):
         self.text += data.replace("\u2060", "")
 
 
-def printed(show, subject):
-    console = Console(file=io.StringIO(), width=100)
+def printed(show, subject, **console_options):
+    console = Console(file=io.StringIO(), **{"width": 100, **console_options})
     show(subject, console)
     return console.file.getvalue()
 
@@ -71,18 +74,6 @@ def awkward(make):
         label = f"{AWKWARD}{seconds}"
         pair.append(Record(AWKWARD, AWKWARD, AWKWARD, environment, label, results, (timing,)))
     return pair
-
-
-@pytest.fixture(scope="module")
-def changed(make):
-    return compare(
-        [
-            make.record(),
-            make.record(target="other"),
-            make.record("13.0.2", make.failed, lambda case: case.family == "nan-pivot" and case.upper),
-            make.record("13.0.2", make.reported, lambda case: case.family == "semi-definite", target="other"),
-        ]
-    )
 
 
 def test_text_stays_text_in_html_and_markdown(awkward, tmp_path):
@@ -139,8 +130,9 @@ def test_junit_tells_failures_from_errors_known_faults_and_runs_that_never_start
 
 def test_the_summary_of_many_failures_is_short_and_gives_a_command_that_names_one(make):
     text = printed(reports.print_run_summary, [make.record(edit=make.failed, where=lambda case: case.upper)])
-    assert len(text.splitlines()) < 15
-    assert text.splitlines()[-1] == "192 of 384 cases failed, on lib."
+    first, *lines, last = text.splitlines()
+    assert len(lines) < 15
+    assert first == last == "lib failed 192 of its 384 cases."
     _, _, case, _, target = shlex.split(re.search("chol-conformance replay.*", text)[0])
     assert (Case.parse(case).upper, target) == (True, "lib")
 
@@ -163,51 +155,116 @@ def test_markdown_fits_in_a_comment_however_many_causes_there_are(make, tmp_path
     assert re.search(r"The HTML report has \d+ more", text)
 
 
-PROBE = """
-const page = document.querySelector("iframe").contentDocument, form = page.getElementById("filters");
-const shown = () => [...page.querySelectorAll(".finding")].filter((f) => f.offsetHeight).map((f) => f.id);
-const set = (name, value) => {
-  form.elements[name].value = value;
-  form.dispatchEvent(new Event("input"));
-  return shown();
-};
-const seen = {first: page.body.innerText.split("\\n")[0], all: shown()};
-seen.open = page.querySelector("[open]").id;
-seen.picture = page.querySelector("[open] .sketch.large .nan").getBoundingClientRect().width;
-seen.overflow = page.documentElement.scrollWidth - page.documentElement.clientWidth;
-seen.target = set("target", "other");
-set("target", "");
-seen.words = set("words", "NAN-pivot upper");
-seen.none = [set("words", "no such words"), page.getElementById("nothing").offsetHeight > 0];
-set("words", "");
-form.querySelector("[value=BEHAVIOUR]").click();
-seen.kind = shown();
-document.body.textContent = JSON.stringify(seen);
-"""
+def test_the_headline_counts_only_the_cases_of_the_targets_that_it_blames(make):
+    def verdict(*failing):
+        bad = [make.record(edit=make.failed, where=lambda case: case.upper, target=name) for name in failing]
+        return of_run([*bad, make.record(target="sound")]).verdict.text
+
+    assert verdict("a") == "a failed 192 of its 384 cases. No new failure on sound."
+    assert verdict("a", "b").startswith("a failed 192 of its 384 cases and b failed 192 of its 384 cases.")
+    assert verdict(*"abcd").startswith("4 targets failed 768 of their 1,536 cases.")
 
 
-def test_the_page_works_in_a_narrow_browser_window(changed, tmp_path):
-    browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if browser is None:
-        pytest.skip("Chromium is not on PATH")
-    reports.write_comparison(changed, tmp_path)
-    driver = tmp_path / "driver.html"
-    frame = "<iframe width=400 src=comparison.html#regression-1></iframe>"
-    driver.write_text(f"<script>onload = () => {{{PROBE}}}</script>{frame}")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
-    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", driver.as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=180, check=True).stdout
-    seen = json.loads(re.search("<body>(.*)</body>", dom)[1])
-    assert seen.pop("picture") > 0
-    assert seen.pop("first").startswith("From CUDA 12.6.3 to CUDA 13.0.2: 48 of 768 cases newly fail")
-    assert seen == {
-        "all": ["regression-1", "behaviour-1"],
-        "open": "regression-1",
-        "overflow": 0,
-        "target": ["behaviour-1"],
-        "words": ["regression-1"],
-        "none": [[], True],
-        "kind": ["behaviour-1"],
+def test_findings_are_ranked_by_harm_and_not_by_count(make):
+    edits = {
+        3: make.failed,
+        16: lambda result: replace(result, status=Status.CRASH),
+        63: lambda result: replace(result, status=Status.CRASH),
     }
+    record = make.record(edit=lambda r: edits.get(r.case.n, lambda r: make.failed(r, "diagonal"))(r))
+    assert [(row.harm.label, row.size) for row in of_run([record]).rows] == [
+        ("silent wrong answer", "64 cases"),
+        ("crash or false failure", "128 cases"),
+        ("blemish", "192 cases"),
+    ]
+
+
+def test_every_format_says_what_to_change_and_what_its_words_mean(make, tmp_path):
+    record = make.record(edit=lambda r: make.failed(r, "unread-half"), where=lambda c: c.family == "wishart")
+    page = reports.write_run_report([record], tmp_path)
+    for text in (
+        page.read_text(),
+        page.with_suffix(".md").read_text(),
+        printed(reports.print_run_summary, [record]),
+    ):
+        assert re.search(r"What to change:\S* Read only the named triangle", text)
+        assert "Only one triangle of the input should be read" in text
+        assert "a random positive definite matrix (wishart/" in text
+
+
+def test_every_name_that_a_report_can_show_has_a_meaning():
+    table = words.table()
+    assert set(table["faults"]) == {*Check, *(status for status in Status if status.is_fault)} - {"fail"}
+    assert set(table["families"]) == {name for each in DEFINITIONS.values() for name in each.families}
+    assert (set(table["layouts"]), set(table["scenarios"])) == (set(LAYOUTS), set(Scenario))
+    options = set(re.findall(r"(\w+)=", " ".join(remedy for _, remedy in table["faults"].values())))
+    assert options <= {field.name for field in fields(Contract)}
+
+
+def test_no_two_findings_have_one_title_and_a_fix_does_not_read_as_a_range(make):
+    def known(result):
+        return replace(make.failed(result), known=Known(f"Misses a {result.case.family}."))
+
+    def bad(*sizes):
+        return lambda case: case.family.endswith("pivot") and case.n in sizes
+
+    given = [make.record("12.6.3", known, bad(3, 16)), make.record("13.0.2", known, bad(3), label="a")]
+    rows = of_comparison(compare([*given, make.record("13.10.0")])).rows
+    assert len({row.title for row in rows}) == len(rows) == 4
+    assert "fixed by CUDA 13.10.0; last seen in a" in {row.when for row in rows}
+
+
+def test_a_link_to_a_finding_keeps_its_meaning_whatever_else_is_found(make):
+    def links(*checks):
+        edits = dict(zip((3, 16, 63), checks, strict=False))
+        record = make.record(edit=lambda r: make.failed(r, edits[r.case.n]), where=lambda c: c.n in edits)
+        return {row.title: row.anchor for row in of_run([record]).rows}
+
+    alone, among_others = links("diagonal"), links("accuracy", "dia-gonal", "diagonal")
+    assert alone.items() < among_others.items()
+    assert len(set(among_others.values())) == 3
+
+
+def test_an_error_beyond_the_plot_is_marked_and_its_size_is_given(make, tmp_path):
+    record = make.record(
+        edit=lambda r: replace(r, error=3e15), where=lambda c: (c.n, c.dtype) == (64, "float32")
+    )
+    (plot,) = plots.error_plots([run_column([record])])
+    assert [(line.name, len(line.beyond)) for line in plot.lines[:2]] == [
+        ("float32 (up to 3e+15)", 1),
+        ("float64", 0),
+    ]
+    assert "3e+15 of its bound, near n = 64" in plot.spoken
+    assert "off the scale" in reports.write_run_report([record], tmp_path).read_text()
+
+
+def test_a_speed_plot_has_a_legend_for_every_line(make, tmp_path):
+    def timed(record, slowdown):
+        samples = {8: 1.0, 16: slowdown}
+        timings = (
+            Timing("factor", 1, n, "float32", Triangle.LOWER, tuple(s + i / 99 for i in range(9)))
+            for n, s in samples.items()
+        )
+        return replace(record, timings=tuple(timings))
+
+    compared = compare([timed(make.record(), 1), timed(make.record("13.0.2"), 500)])
+    legend = reports.write_comparison(compared, tmp_path).read_text().partition('id="speed"')[2]
+    for entry in ("</i>factor, batch 1, n = 16", "</i>calls whose speed does not change", "off the scale"):
+        assert entry in legend
+
+
+@pytest.mark.parametrize(
+    "longest", ["cusolver-xpotrf-fixedpoint", "some/deep/folder/" * 3 + "solver.py:mine"]
+)
+def test_the_table_of_many_targets_splits_no_name_or_count_in_80_columns(make, longest):
+    statuses = dict(zip((3, 16, 63), (Status.CRASH, Status.TIMEOUT, Status.ERROR), strict=True))
+    mixed = make.record(edit=lambda r: replace(r, status=statuses.get(r.case.n, Status.PASS)), target=longest)
+    others = [make.record(target=f"cusolver-{n}", gpu=f"NVIDIA H100 80GB HBM{n % 2}") for n in range(20)]
+    text = printed(
+        reports.print_run_summary, [mixed, *others], width=80, force_terminal=True, color_system=None
+    )
+    lines = text.partition("Failures")[0].splitlines()
+    assert max(map(len, lines)) <= 80
+    assert sum(bool(re.match(r"cusolver-\d+:? +384\b", line)) for line in lines) == 20
+    assert any(re.match(f"{longest}:? +192", line) for line in lines)
+    assert "HBM1, CUDA 12.6.3" in " ".join(text.split())

@@ -1,0 +1,153 @@
+"""Which release to pin, and the timeline of faults behind it: `advice`'s list, put into a report's words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from chol.cuda import pins
+from chol_conformance.advice import Choice, Fault, FaultList, Harm, Presence, choice, releases
+from chol_conformance.reports import words
+from chol_conformance.reports.bug_reports import Faults
+from chol_conformance.reports.content import Answer, FaultRow, Safest, counted, listed
+from chol_conformance.reports.evidence import complaints
+
+PRESENCE = {
+    Presence.SEEN: "has the fault",
+    Presence.NOT_SEEN: "free of it",
+    Presence.NO_ROUTINE: "lacks the routine",
+    Presence.UNTESTED: "not recorded, so not known to be safe",
+}
+HARMS = {
+    Harm.SILENT: ("silent wrong answer", "silent wrong answers"),
+    Harm.FAILURE: ("crash or false failure", "crashes or false failures"),
+    Harm.BLEMISH: ("blemish", "blemishes"),
+}
+
+
+def of(source: Faults) -> Answer | None:
+    """None unless there is a choice to make: two releases of one major version, and a fault in one."""
+    names = (release for _, release in source.environments)
+    recorded = [name for name in releases.in_order(names) if releases.is_release(name)]
+    majors = Counter(map(releases.major, recorded))
+    if max(majors.values(), default=0) < 2:
+        return None
+    found = source.derived
+    faults = [fault for fault in found.faults if any(fault.at(name) is Presence.SEEN for name in recorded)]
+    if not faults:
+        return None
+    choices = found.safest() or _for_other_targets(faults, recorded, list(majors))
+    judged = list(found.routines) or recorded
+    axis = [name for major in majors for name in releases.of_major(major)]
+    rows = {fault.id: _row(fault, axis, source) for fault in faults}
+    counted_faults = [fault for fault in faults if fault.nvidia or not found.routines]
+    return Answer(
+        headline=_headline(list(choices.values())),
+        basis=_basis(found, judged, sorted({record.target for record in source.records})),
+        safest=tuple(_safest(major, each, counted_faults, judged, rows) for major, each in choices.items()),
+        releases={
+            major: {name: releases.representative(name) in recorded for name in releases.of_major(major)}
+            for major in majors
+        },
+        timeline=_timeline(counted_faults, [fault for fault in faults if fault not in counted_faults], rows),
+    )
+
+
+def _for_other_targets(
+    faults: Sequence[Fault], recorded: Sequence[str], majors: list[int]
+) -> dict[int, Choice]:
+    """Where none of NVIDIA's routines was called directly, the faults of the targets that ran decide."""
+    return {major: each for major in majors if (each := choice.safest(faults, recorded, major))}
+
+
+def _headline(choices: Sequence[Choice]) -> str:
+    names = " or ".join(f"CUDA {each.release}" for each in choices)
+    which = "each major version" if len(choices) > 1 else "its major version"
+    faulty = [f"CUDA {each.release}" for each in choices if each.remaining]
+    if len(faulty) == len(choices):
+        rest = " It still has faults." if len(faulty) == 1 else " Each still has faults."
+    else:
+        rest = f" {listed(faulty)} still has faults." * bool(faulty)
+    return f"Pin {names}: the safest recorded release of {which}.{rest}"
+
+
+def _basis(found: FaultList, judged: Sequence[str], targets: Sequence[str]) -> str:
+    routines = {name for names in found.routines.values() for name in names}
+    what = f"{counted(len(routines), 'routine')} of cuSOLVER and cuBLAS" if routines else listed(targets, 4)
+    card = f" on {listed(found.cards)}" * bool(found.cards)
+    return (
+        f"From tests of {what} in {counted(len(judged), 'release')}{card}. "
+        "Safest means the fewest silent wrong answers, and then the fewest crashes."
+    ) + " A framework such as PyTorch can inherit the faults of the cuSOLVER that it loads." * bool(routines)
+
+
+def _safest(
+    major: int, chosen: Choice, faults: Sequence[Fault], judged: Sequence[str], rows: Mapping[str, FaultRow]
+) -> Safest:
+    harms = Counter(fault.harm for fault in chosen.remaining)
+    still = listed([counted(harms[harm], *HARMS[harm]) for harm in Harm if harms[harm]])
+    return Safest(
+        major=major,
+        release=chosen.release,
+        libraries=", ".join(
+            f"{title} {pins.releases()[chosen.release][name]}" for name, title in releases.LIBRARIES.items()
+        ),
+        pin=chosen.pin,
+        standing=f"Still wrong in it: {still}." if still else "No fault was seen in it.",
+        remaining=tuple(rows[fault.id] for fault in chosen.remaining),
+        notes=tuple(_notes(major, chosen, faults, judged)),
+    )
+
+
+def _notes(major: int, chosen: Choice, faults: Sequence[Fault], judged: Sequence[str]) -> Iterator[str]:
+    if sum(releases.major(name) == major for name in judged) == 1:
+        yield f"It is the only recorded release of CUDA {major}."
+    if chosen.avoided:
+        yield f"It avoids {counted(len(chosen.avoided), 'fault')} of other CUDA {major} releases."
+    if chosen.equals:
+        yield f"The same harmful faults: {releases.spoken(chosen.equals)}."
+    if untested := sum(fault.at(chosen.release) is Presence.UNTESTED for fault in faults):
+        yield f"It was not tested for {counted(untested, 'fault')} seen elsewhere."
+    if chosen.unrecorded:
+        yield f"Not recorded, so not known to be safe: {releases.spoken(chosen.unrecorded)}."
+
+
+def _timeline(
+    deciding: Sequence[Fault], others: Sequence[Fault], rows: Mapping[str, FaultRow]
+) -> dict[str, tuple[FaultRow, ...]]:
+    """Within each harm, the faults that a choice of release can avoid come first."""
+    groups = {HARMS[harm][1].capitalize(): [f for f in deciding if f.harm is harm] for harm in Harm}
+    groups["Seen only in other libraries and functions, so not counted for the pin"] = list(others)
+    return {
+        heading: tuple(
+            sorted((rows[fault.id] for fault in group), key=lambda row: (row.harm, not row.changes))
+        )
+        for heading, group in groups.items()
+        if group
+    }
+
+
+def _row(fault: Fault, axis: Sequence[str], source: Faults) -> FaultRow:
+    presence = {name: fault.at(releases.representative(name)) for name in axis}
+    having = {state: [name for name in axis if presence[name] is state] for state in Presence}
+    complaint = next(complaints(fault.result), "").partition("\n")[0] if fault.result else ""
+    return FaultRow(
+        anchor=fault.id,
+        routines=", ".join(fault.routines) or fault.library,
+        summary=fault.summary,
+        trigger=fault.trigger,
+        harm=fault.harm,
+        history=fault.history,
+        changes=bool(having[Presence.NOT_SEEN]),
+        presence=tuple(presence.values()),
+        spoken=" ".join(
+            f"{PRESENCE[state].capitalize()}: {releases.spoken(names)}."
+            for state, names in having.items()
+            if names
+        ),
+        example=f"{fault.target} on {words.input_of(fault.case)}: {complaint}",
+        links=fault.links,
+        targets=fault.targets,
+        dtypes=fault.dtypes,
+        bug_report=source.bug_report(fault),
+    )
