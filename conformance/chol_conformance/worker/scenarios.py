@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from chol_conformance.model.case import Case, Scenario
-from chol_conformance.model.outcome import Call, Mishap, Operand, Outcome, Reply, Variant
-from chol_conformance.targets.adapter import Adapter
+from chol_conformance.model.outcome import Call, Mishap, Operand, Outcome, Raised, Reply, Variant
+from chol_conformance.targets.adapter import Adapter, Answer
 from chol_conformance.targets.arrays.interface import Arrays, StreamedArrays, UnsupportedError
 from chol_conformance.targets.target import Device, Target
 from chol_conformance.worker.staging import Stage, decoy
@@ -48,14 +48,22 @@ def is_healthy(adapter: Adapter, witness: tuple[Case, Call] | None) -> bool:
 
 def _in_turn(adapter: Adapter, case: Case, calls: Sequence[Call]) -> list[Reply]:
     """One call after another, and one wait for the device at the end."""
+
+    def attempt(stage: Stage) -> Answer | Raised:
+        with adapter.arrays.dirty_memory():
+            return stage.attempt()
+
     stages = [Stage(adapter, case, call.operands) for call in calls]
     if adapter.target.library == "function":  # it has not promised to follow the caller's stream
         adapter.arrays.wait(stages[-1].buffers[-1])
-    replies = []
-    for stage, call in zip(stages, calls, strict=True):
-        with adapter.arrays.dirty_memory():
-            answer = stage.attempt()
-        replies.append(stage.collect(call.variant, answer))
+    answers: Iterable[Answer | Raised] = map(attempt, stages)
+    if adapter.target.binding:
+        # Its results have memory of their own. Each turn from kernels to copies gives up a shared GPU.
+        answers = list(answers)
+    replies = [
+        stage.collect(call.variant, answer)
+        for stage, call, answer in zip(stages, calls, answers, strict=True)
+    ]
     return [reply() for reply in replies]
 
 
