@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import nox
 
@@ -44,6 +45,16 @@ def tests(session: nox.Session) -> None:
     """Run the tests. With `-- --require-gpu`, a missing GPU is a failure."""
     install_project(session, "test", "wheels", "peers", gpu_extra())
     session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *session.posargs)
+
+
+@nox.session
+@nox.parametrize("requirement", ["jax==0.8.2", "jax"], ids=["oldest", "newest"])
+def jax(session: nox.Session, requirement: str) -> None:
+    """Test chol.jax, slow tests too, on one end of the range of JAX. The newest needs a recent Python."""
+    session.install("--upgrade", "-e", ".", requirement, "numpyro", "pytest")
+    session.run(
+        "pytest", "-m", "not gpu", *map(str, Path("tests/chol").glob("test_jax*.py")), *session.posargs
+    )
 
 
 @nox.session

@@ -27,6 +27,8 @@ jobs:
         include:
           - session: tests
             python: "3.13"
+          - session: jax
+            python: "3.13"
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

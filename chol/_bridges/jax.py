@@ -32,6 +32,10 @@ def _is_traced_or_spread(array: Any) -> bool:
 
 
 def bridge(array: Any, name: str) -> Bridge:
+    if _is_traced_or_spread(array):  # only `plan` gets here with one
+        raise InputError(
+            f"`{name}` is traced or sharded, so XLA has yet to choose. Pass an array on one device."
+        )
     check_concrete(array, name)
     check_dtype(array, name)
     (device,) = array.devices()

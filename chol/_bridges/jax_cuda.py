@@ -49,8 +49,7 @@ class JaxCuda(GpuBridge):
         return isinstance(error, self.device_errors) and "RESOURCE_EXHAUSTED" in str(error)
 
 
-def call(plan: LaunchPlan, key: int, *operands: Any) -> Sequence[Any]:
-    """The results of a registered plan, for operands that may be traced."""
+def _call(plan: LaunchPlan, key: int, *operands: Any) -> Sequence[Any]:
     shapes = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in plan.results]
     layouts = [_axes(len(result.shape), result.column_major) for result in plan.results]
     # In rows, since an axis may not be longer than a 32-bit integer.
@@ -62,7 +61,7 @@ def call(plan: LaunchPlan, key: int, *operands: Any) -> Sequence[Any]:
 @functools.lru_cache(maxsize=8192)
 def _computation(replay: Replay, device: Any) -> tuple[Registration, Any]:
     registration, here = Registration(replay), jax.sharding.SingleDeviceSharding(device)
-    return registration, jax.jit(functools.partial(call, replay.plan, registration.key), out_shardings=here)
+    return registration, jax.jit(functools.partial(_call, replay.plan, registration.key), out_shardings=here)
 
 
 def _axes(rank: int, column_major: bool) -> tuple[int, ...]:

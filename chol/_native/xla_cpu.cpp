@@ -1,6 +1,8 @@
 // The way in to the CPU engines for the programs of xla.cpp, which chol/_xla/cpu.py writes.
 #include "threads.h"
 
+#include <cfenv>
+
 namespace chol {
 namespace {
 
@@ -44,7 +46,13 @@ extern "C" __attribute__((visibility("default"))) int chol_xla_on_cpu(const char
     describe(job.b, third, task, task.columns, false);
     describe(job.result, result, task, task.columns, bool(task.column_major) != (factors && task.upper));
     const Routine &routine = engine_named(engine).by_dtype[task.dtype].by_operation[task.operation];
-    return !Team(routine, job, task.threads).run();
+
+    std::fenv_t callers;  // XLA's threads flush subnormals to zero, and the contract does not
+    std::fegetenv(&callers);
+    std::fesetenv(FE_DFL_ENV);
+    const bool done = Team(routine, job, task.threads).run();
+    std::fesetenv(&callers);
+    return !done;
 }
 
 }  // namespace chol

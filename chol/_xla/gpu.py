@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import threading
 from contextlib import suppress
@@ -12,7 +13,7 @@ from chol._gpu.backend import replay_of
 from chol._gpu.device import Gpu
 from chol._gpu.layout import dense_strides
 from chol._gpu.replay import SPECIALIZE, Replay
-from chol._primitives import Primitive
+from chol._primitives import GAUSSIAN_BACKWARD, Primitive
 from chol._xla import plans, programs
 from chol._xla.programs import Where
 from chol._xla.shards import CustomCall, Request
@@ -22,20 +23,17 @@ _compiling = threading.Lock()
 
 
 def prepare(primitive: Primitive, request: Request, gpus: tuple[Gpu, ...]) -> CustomCall:
-    shards = tuple(
-        (request.elements(count), count, _replay(primitive, request, count, gpu))
-        for count in request.counts
-        for gpu in gpus
-    )
-    return _register(shards)
-
-
-def _replay(primitive: Primitive, request: Request, count: int, gpu: Gpu) -> Replay:
-    shapes = [(count, *shape) for shape in request.shapes]
-    forms = [
-        (dtype, each, dense_strides(each), True) for dtype, each in zip(request.dtypes, shapes, strict=True)
-    ]
-    return replay_of(primitive.plan, gpu, *forms, *request.options, True)
+    first_column_major = primitive is GAUSSIAN_BACKWARD  # as the log-density leaves its factor
+    shards = []
+    for count, gpu in itertools.product(request.counts, gpus):
+        forms = []
+        for position, (dtype, member) in enumerate(zip(request.dtypes, request.shapes, strict=True)):
+            strides = dense_strides((count, *member), column_major=first_column_major and not position)
+            forms.append((dtype, (count, *member), strides, True))
+        shards.append(
+            (request.elements(count), count, replay_of(primitive.plan, gpu, *forms, *request.options, True))
+        )
+    return _register(tuple(shards))._replace(first_column_major=first_column_major)
 
 
 @functools.lru_cache(maxsize=8192)
@@ -52,7 +50,9 @@ def _register(shards: tuple[tuple[int, int, Replay], ...]) -> CustomCall:
         with suppress(RuntimeError):  # no thread can start once Python is shutting down
             threading.Thread(target=_specialize, args=(key, awaited), name="chol kernel compiler").start()
     (orders,) = {tuple(result.column_major for result in replay.plan.results) for _, _, replay in shards}
-    return CustomCall(key, orders, max(-(-replay.plan.workspace // count) for _, count, replay in shards))
+    return CustomCall(
+        key, orders, workspace=max(-(-replay.plan.workspace // count) for _, count, replay in shards)
+    )
 
 
 def _specialize(key: int, awaited: list[tuple[Replay, Where]]) -> None:

@@ -33,11 +33,13 @@ class CustomCall(NamedTuple):
 
     Attributes:
         column_major: For each result.
+        first_column_major: Whether the first operand must be. All others are row-major.
         workspace: Bytes for each member.
     """
 
     key: int
     column_major: tuple[bool, ...]
+    first_column_major: bool = False
     workspace: int = 0
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from chol import _cpu
@@ -15,16 +16,23 @@ NO_CPU_KERNEL = "chol has no CPU kernel for it"
 
 _COMPUTED = tuple(np.dtype(code) for code in "fdFD")
 
+# Earlier releases take an unsymmetrized tangent as it is, and no Hermitian gradient gives their result.
+_MIRRORS_TANGENT = (0, 11, 2)
 
-def is_computed(dtype: Any) -> bool:
-    return dtype in _COMPUTED
+
+def takes_derivative(a: Any, symmetrize: bool, always: bool) -> bool:
+    """A derivative is traced before its device is known. Only a GPU gains, but the choice is right on any."""
+    if not symmetrize and jax.__version_info__ < _MIRRORS_TANGENT:
+        return False
+    is_square = isinstance(a, jax.Array) and a.ndim > 1 and a.shape[-1] == a.shape[-2]
+    return is_square and a.dtype in _COMPUTED and (always or jax.default_backend() == "gpu")
 
 
 def why_stock(
     primitive: Primitive, platform: str, operands: Sequence[Any], options: Any, always: bool
 ) -> str | None:
     """None if chol takes the call."""
-    if not is_computed(operands[0].dtype):
+    if operands[0].dtype not in _COMPUTED:
         return f"chol does not compute in {operands[0].dtype}"
     if platform == "cpu" and primitive is not FACTOR:
         return NO_CPU_KERNEL

@@ -44,8 +44,14 @@ def _lower(context: Any, *operands: Any, prepared: CustomCall, types: Sequence[A
             _sharding_rule(axes, context.avals_in, types)
         )
     orders = zip(types, (*prepared.column_major, False), strict=True)
-    layouts = [_fastest_first(each.ndim, column_major) for each, column_major in orders]
-    rule = jax.ffi.ffi_lowering(_TARGET, result_layouts=layouts, extra_attributes=attributes)
+    given = [_fastest_first(each.ndim, column_major) for each, column_major in orders]
+    taken = [
+        _fastest_first(each.ndim, prepared.first_column_major and not i)
+        for i, each in enumerate(context.avals_in)
+    ]
+    rule = jax.ffi.ffi_lowering(
+        _TARGET, operand_layouts=taken, result_layouts=given, extra_attributes=attributes
+    )
     return rule(context, *operands, plan=np.int64(prepared.key))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.multihost_utils import process_allgather
 
 from chol import _eager, _traced
 from chol._arguments import computed_dtype
@@ -40,10 +41,12 @@ def _as_array(array: Any, name: str) -> Any:
 
 
 class _Functions(_traced.Functions):
-    def check(self, info: Any) -> None:
-        if not isinstance(info, jax.core.Tracer) and not jnp.all(info == 0):
-            whole = jax.sharding.NamedSharding(info.sharding.mesh, jax.sharding.PartitionSpec())
-            _eager.raise_on_failure(np.asarray(jax.device_put(info, whole)))
+    def cholesky(self, a: Any, **options: Any) -> Any:
+        factor, info = self.cholesky_ex(a, **options)
+        if not isinstance(factor, jax.core.Tracer):  # under a bare `grad`, `info` is concrete all the same
+            whole = info if info.is_fully_addressable else process_allgather(info, tiled=True)
+            _eager.raise_on_failure(np.asarray(whole))
+        return factor
 
 
 FUNCTIONS = _Functions(_Framework())

@@ -17,9 +17,10 @@ import jax
 from jax.interpreters import mlir
 from jax.lax import linalg
 
-from chol._primitives import FACTOR, SOLVE_TRIANGULAR, Primitive
+from chol._primitives import FACTOR, SOLVE_TRIANGULAR, Primitive, mirrored
 from chol.jax import _calls, _choices
 from chol.jax._lowering import Site, compute, lower_untyped, site_of
+from chol.jax._primitives import XP, numpy_promotion
 from chol.jax._stock import is_sound, nan_unless
 from chol.jax._transformations import tangents_of
 
@@ -130,18 +131,26 @@ def _lower_triangular_solve(stock: _Rule, platform: str, context: Any, a: Any, b
 
 @functools.wraps(_stock_cholesky)
 def _cholesky(x: Any, *, symmetrize_input: bool = True) -> Any:
-    # Without symmetrizing, JAX's gradient is not Hermitian and differs among its releases, so its rule stays.
-    # The primitive cannot tell the two apart, which is why this function is replaced.
-    is_square = isinstance(x, jax.Array) and x.ndim > 1 and x.shape[-1] == x.shape[-2]
-    if symmetrize_input and _undo is not None and is_square and _choices.is_computed(x.dtype):
-        return _symmetrized_cholesky(x)
-    return _stock_cholesky(x, symmetrize_input=symmetrize_input)
+    """The primitive cannot tell whether its input was symmetrized, so the derivative is replaced here."""
+    is_ours = _undo is not None and _choices.takes_derivative(x, symmetrize_input, _always)
+    return (
+        _with_our_derivative(x, bool(symmetrize_input))
+        if is_ours
+        else _with_stock_derivative(x, symmetrize_input)
+    )
 
 
-def _derivative(operands: Any, tangents: Any) -> tuple[Any, Any]:
-    factor = _symmetrized_cholesky(*operands)
-    return factor, tangents_of(FACTOR, operands, (factor, None), tangents, (False, "auto"))[0]
+def _with_stock_derivative(x: Any, symmetrize: bool) -> Any:
+    return _stock_cholesky(x, symmetrize_input=symmetrize)
 
 
-_symmetrized_cholesky = jax.custom_jvp(lambda x: _stock_cholesky(x))
-_symmetrized_cholesky.defjvp(_derivative)
+def _derivative(symmetrize: bool, operands: Any, tangents: Any) -> tuple[Any, Any]:
+    factor, (step,) = _with_our_derivative(*operands, symmetrize), tangents
+    if not symmetrize:
+        with numpy_promotion():
+            step = 2 * mirrored(XP, step)
+    return factor, tangents_of(FACTOR, operands, (factor, None), [step], (False, "auto"))[0]
+
+
+_with_our_derivative = jax.custom_jvp(_with_stock_derivative, nondiff_argnums=(1,))
+_with_our_derivative.defjvp(_derivative)

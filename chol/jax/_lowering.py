@@ -20,7 +20,7 @@ from chol._xla import cpu, gpu, shards
 from chol.errors import UnavailableError
 from chol.jax import _calls, _ffi
 from chol.jax._choices import NO_CPU_KERNEL
-from chol.jax._primitives import BOUND, SOLVES, XP, batches
+from chol.jax._primitives import BOUND, SOLVES, XP, batches, numpy_promotion
 from chol.jax._stock import FORMULAS
 
 _NO_MESH = jax.sharding.AbstractMesh((), ())
@@ -55,7 +55,7 @@ def site_of(context: Any, platform: str | None) -> Site:
 def lower_untyped(context: Any, function: Callable[..., Sequence[Any]], *operands: Any) -> Any:
     """Trace `function` with no sharding in its arrays' types. XLA propagates that as on an automatic mesh."""
     plain = [jax.core.ShapedArray(each.shape, each.dtype) for each in context.avals_in]
-    with jax.sharding.use_abstract_mesh(_NO_MESH), jax.numpy_rank_promotion("allow"):
+    with jax.sharding.use_abstract_mesh(_NO_MESH), numpy_promotion():
         return mlir.lower_fun(function)(context.replace(avals_in=plain), *operands)
 
 

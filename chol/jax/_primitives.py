@@ -7,7 +7,8 @@ solve, which keeps length 1 on the axes where it is shared, so that it is never 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -22,6 +23,13 @@ SOLVES = (SOLVE, SOLVE_TRIANGULAR)
 
 def batches(primitive: Primitive, operands: Sequence[Any]) -> list[tuple[int, ...]]:
     return [x.shape[: x.ndim - rank] for x, rank in zip(operands, primitive.operand_ranks, strict=True)]
+
+
+@contextmanager
+def numpy_promotion() -> Iterator[None]:
+    """The formulas broadcast and mix real with complex, which a program may forbid in its own code."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
 
 
 def evaluate_with_jit(primitive: Any) -> None:
@@ -53,7 +61,8 @@ class Namespace:
         batch = jnp.broadcast_shapes(*own)
         if primitive is GAUSSIAN_LOG_DENSITY and own[0] != batch:  # a shared covariance is factored once
             assert primitive.composed
-            return tuple(primitive.composed(self, *operands))
+            with numpy_promotion():
+                return tuple(primitive.composed(self, *operands))
         targets = [batch] * len(own)
         if primitive in SOLVES:
             targets[0] = (1,) * (len(batch) - len(own[0])) + own[0]

@@ -19,7 +19,7 @@ from jax.interpreters import ad, batching, mlir
 
 from chol._derivatives import RULES
 from chol._primitives import FACTOR_BACKWARD, Primitive
-from chol.jax._primitives import BOUND, SOLVES, XP, batches, evaluate_with_jit
+from chol.jax._primitives import BOUND, SOLVES, XP, batches, evaluate_with_jit, numpy_promotion
 
 _CONSTANT = ("info", "jitter")
 
@@ -38,6 +38,7 @@ class _Derivative:
     perturbed: tuple[bool, ...]
     types: tuple[Any, ...] = field(repr=False)
 
+    @numpy_promotion()
     def forward(self, *arguments: Any) -> list[Any]:
         results = RULES[self.primitive].jvp(XP, *self._unpacked(arguments), *self.options)
         return [
@@ -91,6 +92,7 @@ def _is_zero(tangent: Any) -> bool:
     return type(tangent) is ad.Zero
 
 
+@numpy_promotion()
 def _transposed(
     primitive: Primitive,
     operands: Sequence[Any],

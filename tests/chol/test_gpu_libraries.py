@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import chol
-from chol import _native
 from chol._gpu import calls
 from chol._gpu.methods import trsm
 from chol.cuda import driver
@@ -188,31 +187,6 @@ def test_jax_gets_the_bits_that_cupy_gets(jax, cupy, wishart, replan, method, dt
 
     for own, expected in zip(chain(jax.numpy.asarray(host)), chain(cupy.asarray(host)), strict=True):
         np.testing.assert_array_equal(np.asarray(own), expected.get())
-
-
-@pytest.mark.parametrize("method", ["fused", "looped"])
-def test_a_plan_runs_inside_a_larger_jitted_computation(jax, wishart, assert_factors, method):
-    from chol._bridges import jax_cuda
-    from chol._gpu import operations, survey
-    from chol._gpu.device import gpu_at
-    from chol._gpu.replay import Replay
-    from chol._xla.plans import Registration
-
-    host = wishart(24, (3, 5), "float32")
-    plan = operations.factor(gpu_at(0), survey.dense(host.shape[1:], host.dtype), False, method)
-    registration = Registration(Replay(gpu_at(0), plan))
-    registration.refresh()
-
-    def step(total, a):
-        factor, info = jax_cuda.call(plan, registration.key, 4 * a)
-        return total + info.sum(), factor / 2
-
-    program = jax.jit(lambda stack: jax.lax.scan(step, np.int32(0), stack))
-    failures, factors = program(host)
-    assert_factors(np.asarray(factors), host)
-    assert failures == 0
-    assert "chol_plan" in program.lower(host).as_text()
-    print("handler:", "Python" if _native.WHY_MISSING else "C++")
 
 
 def test_jax_goes_on_through_the_change_to_an_exact_kernel(jax, wishart):

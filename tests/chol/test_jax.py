@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 import chol
 from chol import _native
+from chol._xla import plans
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax = pytest.importorskip("jax")
@@ -157,7 +159,9 @@ def test_check_grads_passes(wishart, dtype, upper, order):
     def functions(a, b):
         return (
             chol.cholesky(hermitian(a), upper=upper),
-            chol.cholesky_with_jitter(hermitian(a) - 20 * jnp.eye(3), [25], upper=upper).factor,
+            chol.cholesky_with_jitter(
+                hermitian(a) - 20 * np.eye(3, dtype=dtype)[None], [25], upper=upper
+            ).factor,
             chol.solve(a, b, upper=upper),
             chol.inverse(a, upper=upper),
             chol.solve_triangular(a, b, upper=upper, left=upper, adjoint=upper),
@@ -167,7 +171,8 @@ def test_check_grads_passes(wishart, dtype, upper, order):
         )
 
     a, b = wishart(3, (2,), dtype) + np.eye(3), wishart(3, (2,), dtype, seed=1)
-    check_grads(functions, (a, b), order)
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        check_grads(functions, (a, b), order)
 
 
 def test_gradients_are_jaxs_own_and_a_failure_stays_in_its_member(wishart):
@@ -211,6 +216,11 @@ def test_transformations_need_no_jit(wishart):
         (x,) = jax.linear_transpose(partial(chol.solve, chol.cholesky(a)), a[0])(a[0])
     np.testing.assert_allclose(gradient, np.linalg.inv(a))
     np.testing.assert_allclose(x, [1, 0, 0], atol=1e-14)
+    assert np.isnan(jax.vjp(chol.cholesky, -a)[0][0, 0])
+
+
+def test_subnormals_are_not_flushed():
+    assert np.asarray(jax.jit(chol.cholesky)(np.float32([[2.0**-140]]))) == 2.0**-70
 
 
 @pytest.mark.parametrize(("shape", "columns"), [((0, 3, 3), 2), ((2, 0, 0), 2), ((2, 1, 1), 1)])
@@ -225,6 +235,7 @@ def test_traced_arguments_that_cannot_be_taken_say_why(platform):
     for error, message, function in [
         (chol.InputError, "square", lambda a: chol.cholesky(a[:1])),
         (chol.InputError, "Leave `out` out", lambda a: chol.cholesky(a, out=a)),
+        (chol.InputError, "on one device", chol.plan),
         (TypeError, "bfloat16", lambda a: chol.inverse(a.astype("bfloat16"))),
         (TypeError, r"`b\[0\]` is being traced", lambda a: chol.solve(a, [a[0, 0], 1.0])),
         (TypeError, "masked", lambda a: chol.solve(a, np.ma.array([1, 2], mask=[0, 1]))),
@@ -239,6 +250,43 @@ def test_traced_arguments_that_cannot_be_taken_say_why(platform):
 
 
 @needs_extension
+@pytest.mark.gpu
+def test_a_computation_moves_to_the_exact_kernel_as_it_runs(wishart, replan, monkeypatch, platform):
+    if platform == "cpu":
+        pytest.skip("only a GPU compiles kernels")
+    exact, register = [], plans.register
+
+    def watched(key, replay, steps, where):
+        register(key, replay, steps, where)
+        exact.append(steps is replay.plan.steps)
+
+    monkeypatch.setattr(plans, "register", watched)
+    monkeypatch.setattr("chol._gpu.kernels.is_compiled", lambda *_: False)
+    replan(specialize="hot")
+    a, factor = jnp.asarray(wishart(11, (500,), "float32")), jax.jit(lambda a: chol.cholesky(a))
+    first = factor(a)
+    while any(each.name == "chol kernel compiler" for each in threading.enumerate()):
+        assert (factor(a) == first).all()
+    assert (factor(a) == first).all()
+    assert (exact[0], exact[-1]) == (False, True)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("method", chol.METHODS["cuda"])
+def test_each_gpu_method_runs_inside_scan(wishart, assert_factors, platform, method):
+    if platform == "cpu":
+        pytest.skip("the method is a GPU's")
+    a = wishart(24, (3, 5), "float32")
+
+    def step(failures, a):
+        factor, info = chol.cholesky_ex(4 * a, method=method)
+        return failures + info.sum(), factor / 2
+
+    failures, factors = jax.lax.scan(step, 0, a)
+    assert_factors(np.asarray(factors), a)
+    assert failures == 0
+
+
 @pytest.mark.slow
 def test_a_computation_from_jaxs_disk_cache_runs_in_another_process(tmp_path, platform):
     program = "import chol, jax; print(jax.jit(chol.cholesky)(4 * jax.numpy.eye(2)[None]).sum())"

@@ -89,7 +89,7 @@ def test_a_failure_fills_its_triangle_with_nan_whoever_factors(wishart, n, batch
 
 def test_errors_and_what_chol_cannot_serve_are_left_to_jax(monkeypatch):
     a = jnp.tile(4 * jnp.eye(2), (8, 1, 1))
-    with chol.jax.installed():
+    with chol.jax.installed(always=True):
         with pytest.raises(ValueError, match=r"The input to .*cholesky must"):
             linalg.cholesky(a[:, :1])
         assert jnp.linalg.cholesky(a[:0]).shape == (0, 2, 2)

@@ -106,7 +106,7 @@ def test_jaxs_own_cholesky_stays_sharded_with_install(problem, manual):
     gradient = jax.jit(jax.grad(lambda a: cholesky(a).sum()))
     with jax.set_mesh(grid):
         stock = gradient(a)
-        with chol.jax.installed():
+        with chol.jax.installed(always=True):
             compiled = gradient.lower(a).compile()
     assert "chol_batch" in compiled.as_text()
     assert not GATHERS.search(compiled.as_text())
