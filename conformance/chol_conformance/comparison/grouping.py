@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+from chol_conformance import explanations
 from chol_conformance.comparison.changes import fault
 from chol_conformance.comparison.description import describe, meeting
 from chol_conformance.comparison.facets import Facets, bits
@@ -64,9 +66,13 @@ def group_faults(records: Sequence[Record]) -> list[Group]:
     histories: list[History] = []
     causes: dict[Change, list[int]] = defaultdict(list)
     for record in records:
+        explained = explanations.fold(record.faults)
         for result in record.results:
             if result.status.is_fault:
-                causes[fault(Kind.KNOWN if result.known else Kind.FAILURE, result)].append(len(histories))
+                change = fault(Kind.KNOWN if result.known else Kind.FAILURE, result)
+                if explanation := explained.get(result):
+                    change = replace(change, title=explanation.cause, explanation=explanation)
+                causes[change].append(len(histories))
             histories.append(History(record.target, result.case, result.truth, (result,)))
     if not causes:
         return []

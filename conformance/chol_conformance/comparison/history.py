@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
+from chol_conformance.explanations import Explanation
 from chol_conformance.model.case import Case, Truth
 from chol_conformance.records import Known, Result, Status
 
@@ -39,6 +40,7 @@ class Change:
     title: str
     flip: Flip | None = None
     known: Known | None = None
+    explanation: Explanation | None = None  # of a single run's faults; its cause is then the title
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ import numpy as np
 from chol_conformance.checks.examination import Check, Examination
 from chol_conformance.inputs.trial import Trial
 from chol_conformance.judge import evidence
+from chol_conformance.judge.explaining import explain, explain_junk
 from chol_conformance.judge.reply import agrees, examine_reply
 from chol_conformance.model.case import ALIASING
 from chol_conformance.model.contract import Contract
@@ -53,7 +54,11 @@ def judge(trial: Trial, contract: Contract, outcome: Outcome) -> Result:
             for index, reply in enumerate(others, 1)
             if not agrees(found, plain, reply, contract)
         ]
+        explain(found, trial, contract, plain)
+        of_plain = set(found.findings)
         _check_variants(found, changed, sent, contract, examine)
+        alone = all(reply.variant in _POISONS for reply, _ in changed)
+        explain_junk(found, found.findings.keys() - of_plain, alone=alone)
     _check_memory(found, outcome)
     return result(
         Status.FAIL if found.findings else Status.PASS,

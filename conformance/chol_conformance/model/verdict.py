@@ -28,6 +28,8 @@ class Finding:
     check: str  # a stable name, such as `missed-failure`; findings are grouped by it
     observed: str
     expected: str
+    explanation: str | None = None  # a cause that this case proves; see `explanations`
+    suspicions: tuple[str, ...] = ()  # causes that fit, and that only another case can prove
 
 
 @dataclass(frozen=True, slots=True)

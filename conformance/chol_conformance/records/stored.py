@@ -63,6 +63,8 @@ class Finding(Stored):
     check: Annotated[str, _about("A stable name.")]
     observed: Annotated[str, _about("What the target did.")]
     expected: Annotated[str, _about("What its contract requires.")]
+    explanation: Annotated[str | None, _about("The name of a cause that this case proves.")] = None
+    suspicions: Annotated[tuple[str, ...], _about("Causes that fit, but that it cannot prove.")] = ()
 
 
 class Behaviour(Stored):

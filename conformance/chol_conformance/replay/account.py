@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from chol.text import printable
+from chol_conformance import explanations
 from chol_conformance.checks.info import describe_raised
 from chol_conformance.inputs.trial import Trial
 from chol_conformance.judge.verdict import CIRCUMSTANCES
@@ -36,6 +37,8 @@ def _lines(attempt: Attempt, contract: Contract) -> Iterator[str]:
         yield f"answer    {_answer(attempt.outcome.replies[0], result)}"
     for finding in result.findings:
         yield f"\n{finding.check}\n  observed  {finding.observed}\n  expected  {finding.expected}"
+        if explanation := explanations.of(finding):
+            yield f"  cause     {explanation.cause}\n  remedy    {explanation.remedy}"
     if not trial.members().size:
         return
     member = result.sketch.member if result.sketch else int(np.argmax(trial.pivots > 0))
