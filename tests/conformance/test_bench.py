@@ -179,6 +179,29 @@ def test_on_the_cpu_chol_is_held_to_the_fastest_peer_on_each_shape():
     assert contest.yardstick == "the fastest of numpy, torch"
 
 
+def test_the_summary_spans_each_group_of_shapes_and_counts_its_misses():
+    shapes = Workload(1000, 4), Workload(1000, 5), Workload(1000, 6), Workload(1, 3)
+    columns = [
+        Column(name, {shape: Measurement((each,)) for shape, each in zip(shapes, seconds, strict=True)})
+        for name, seconds in {"chol": (1, 1, 1, 1), "numpy": (8, 2.5, 4, 2)}.items()
+    ]
+    assert tables.summary(list(tables.contests(columns, shapes)), goals.CPU_SWEEP).rows == (
+        ("1000 x 1 to 32, every n", "3x", "2.5x to 8x, 1 MISSED"),
+        ("1 x 3", "0.9x", "2x"),
+    )
+
+
+def test_all_goals_times_each_operation_of_every_peer_on_one_thread(bench, tmp_path):
+    pytest.importorskip("jax"), pytest.importorskip("torch"), pytest.importorskip("scipy", "1.17")
+    done = bench("--all-goals --device cpu --shape 1x3 --shape 4x16 --dtype float64 --triangle upper")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "| 4 x 16 to 16 x 256 | 0.9x |" in done.stdout
+    found = records.read_all([tmp_path / "chol-bench"])
+    assert {each.target: (len(each.timings), each.environment.threads) for each in found} == dict.fromkeys(
+        goals.CPU_SWEEP.targets, (6, 1)
+    )
+
+
 def test_timings_reach_records_tables_and_a_plot(bench, tmp_path):
     done = bench(
         "--target chol --target own.py:slow --shape 600x3 --shape 9999x99999 --operation factor "
@@ -221,7 +244,7 @@ def test_a_poisoned_process_costs_only_its_own_shape(bench, tmp_path):
         ("--columns 2", 2, "--operation solve"),
         ("--target nunpy", 2, "Did you mean 'numpy'"),
         ("--target numpy -o own.py", 2, "cannot use own.py"),
-        ("--target numpy --operation inverse", 5, "nothing was timed"),
+        ("--target own.py:slow --operation inverse", 5, "nothing was timed"),
         ("--target numpy --shape 2x2 --require-goals", 5, "judged nothing"),
         ("--target mlx-metal" if sys.platform != "darwin" else "--target cupy", 3, "could not time"),
     ],

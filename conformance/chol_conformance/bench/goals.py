@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from chol_conformance.bench.workload import Workload
 from chol_conformance.model.case import Operation
 
@@ -35,6 +37,48 @@ CPU_SHAPES = (
 )
 # The CPU's goals are over the fastest of these, on one thread.
 CPU_PEERS = ("numpy", "scipy", "torch", "jax")
+
+Shape = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """All that `--all-goals` times on a device, for each operation in float32 and float64."""
+
+    targets: tuple[str, ...]
+    rows: dict[str, tuple[Shape, ...]]  # of the summary
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [shape for row in self.rows.values() for shape in row]
+
+
+def _of(batch: int, *sizes: int) -> tuple[Shape, ...]:
+    return tuple((batch, n) for n in sizes)
+
+
+CPU_SWEEP = Sweep(
+    ("chol", *CPU_PEERS),
+    {
+        "1000 x 1 to 32, every n": _of(1000, *range(1, 33)),
+        "10000 x 4 and 16": _of(10_000, 4, 16),
+        "1000 x 33 to 64": _of(1000, 33, 40, 48, 64),
+        "4 x 16 to 16 x 256": ((4, 16), (16, 8), (100, 100), (16, 256)),
+        "1 x 3": _of(1, 3),
+        "1 x 10 to 100": _of(1, 10, 30, 100),
+        "1 x 300 and 1000": _of(1, 300, 1000),
+    },
+)
+GPU_SWEEP = Sweep(
+    ("chol-torch-cuda", "torch-cuda"),
+    {
+        **{f"{batch} x {n}": ((batch, n),) for batch, n in _ON_TENSORS},
+        "1048576 x 4 to 1024 x 128": tuple(shape for shape in _OVER_TORCH if shape[0] >= 1024),
+        "256 x 256 to 4 x 2048": ((256, 256), (64, 512), (16, 1024), (4, 2048)),
+        "1 x 3 to 128": _of(1, 3, 32, 64, 100, 128),
+        "1 x 200 to 4096": _of(1, 200, 256, 384, 512, 1024, 2048, 4096),
+    },
+)
 
 
 def goal(workload: Workload, target: str, baseline: str) -> float | None:

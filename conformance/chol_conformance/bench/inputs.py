@@ -41,8 +41,8 @@ class Form:
         return replace(self, left=self.left.conj(), right=self.right.conj()).transposed()
 
 
-def problem(workload: Workload) -> tuple[tuple[Form, ...], Form]:
-    """The operands of the call, and its answer."""
+def problem(workload: Workload, *, factored: bool = True) -> tuple[tuple[Form, ...], Form]:
+    """The operands of the call, and its answer. Unless `factored`, the matrix stands for its factor."""
     random = np.random.default_rng(workload.n)
 
     def draw(size: int) -> Array:
@@ -59,12 +59,14 @@ def problem(workload: Workload) -> tuple[tuple[Form, ...], Form]:
     factor = Form(np.sqrt(scale), x, x.conj() / root, (t - squares) / root, _LOWER)
     if workload.upper:
         factor = factor.adjoint()
+    matrix = Form(scale, x, x.conj(), ones)
     if workload.operation is Operation.FACTOR:
-        return (Form(scale, x, x.conj(), ones),), factor
+        return (matrix,), factor
+    given = factor if factored else matrix
     if workload.operation is Operation.INVERSE:
-        return (factor,), Form(1 / scale, x, -x.conj() / t[-1], ones)
+        return (given,), Form(1 / scale, x, -x.conj() / t[-1], ones)
     b = Form(np.ones(workload.batch), draw(workload.n), draw(workload.columns), 0 * ones)
-    return (factor, b), replace(b, scale=1 / scale, left=b.left - x * np.vdot(x, b.left) / t[-1])
+    return (given, b), replace(b, scale=1 / scale, left=b.left - x * np.vdot(x, b.left) / t[-1])
 
 
 class Workbench:

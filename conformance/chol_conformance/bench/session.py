@@ -12,13 +12,13 @@ import chol
 import chol.cuda
 from chol.errors import UnavailableError
 from chol_conformance import targets
+from chol_conformance.bench.calls import stands_in
 from chol_conformance.bench.ceilings import Ceilings, measure_ceilings
 from chol_conformance.bench.measurement import Measurement, measure
-from chol_conformance.bench.stopwatch import copies_for
+from chol_conformance.bench.stopwatch import PATIENCE, copies_for
 from chol_conformance.bench.workload import Workload
 from chol_conformance.cases import why_unsupported
 from chol_conformance.model.case import Case
-from chol_conformance.model.contract import Contract
 from chol_conformance.records import Environment, Record, Timing
 from chol_conformance.run.plan import usable_cores
 from chol_conformance.targets import Device, Target
@@ -29,6 +29,7 @@ _TOO_LARGE = Measurement(skipped="it does not fit in memory")
 _OUT_OF_MEMORY = re.compile(r"out of (GPU )?memory|MemoryError|RESOURCE_EXHAUSTED", re.IGNORECASE)
 # Beside the inputs: two results, the answer, and the temporaries of the check.
 _WORKING_ARRAYS = 7
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 @dataclass(slots=True)
@@ -72,15 +73,19 @@ class Session:
     columns: dict[str, Column] = field(default_factory=dict)
     ceilings: Ceilings | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # what could not run, and why
+    patience: float = PATIENCE
+    one_thread: bool = False
 
     def time(self, target: Target, workloads: Iterable[Workload]) -> None:
         column, remaining = Column(target.name), iter(workloads)
         try:
             while not column.complete:
-                with Worker(target, self.python, _every_core() | _steady_kernels(), self.timeout) as worker:
+                with Worker(target, self.python, self._threads() | _steady_kernels(), self.timeout) as worker:
                     self.columns[target.name] = column
                     for workload in remaining:
-                        measurement = column.measurements[workload] = _measure(worker, workload)
+                        measurement = column.measurements[workload] = _measure(
+                            worker, workload, self.patience
+                        )
                         if measurement.fault and not _is_sound(worker):
                             break
                     else:
@@ -93,10 +98,19 @@ class Session:
             return
         target = targets.resolve("numpy" if self.device is Device.CPU else "cupy")
         try:
-            with Worker(target, self.python, _every_core()) as worker:
+            with Worker(target, self.python, self._threads()) as worker:
                 self.ceilings = worker.request(measure_ceilings, dtypes)
         except (RequestError, UnavailableError) as error:
             self.left_out["the ceilings"] = str(error)
+
+    def keep_to_one_core(self) -> None:
+        """XLA heeds no variable, so this process is pinned too, and its workers inherit that."""
+        self.one_thread = True
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+    def _threads(self) -> dict[str, str]:
+        return _ONE_THREAD if self.one_thread else _every_core()
 
 
 def _every_core() -> dict[str, str]:
@@ -110,13 +124,13 @@ def _steady_kernels() -> dict[str, str]:
     return {"CHOL_SPECIALIZE": os.environ.get("CHOL_SPECIALIZE") or "always"}
 
 
-def _measure(worker: Worker, workload: Workload) -> Measurement:
-    if reason := _why_unsupported(workload, worker.contract):
+def _measure(worker: Worker, workload: Workload, patience: float) -> Measurement:
+    if reason := _why_unsupported(workload, worker.target):
         return Measurement(skipped=reason)
     if workload.input_bytes * (copies_for(workload.input_bytes) + _WORKING_ARRAYS) > _memory(worker.target):
         return _TOO_LARGE
     try:
-        return worker.request(measure, workload)
+        return worker.request(measure, workload, patience)
     except RequestError as error:
         return (
             _TOO_LARGE if _OUT_OF_MEMORY.search(str(error)) else Measurement(fault=f"{error.mishap}: {error}")
@@ -131,7 +145,9 @@ def _is_sound(worker: Worker) -> bool:
         return False
 
 
-def _why_unsupported(workload: Workload, contract: Contract) -> str | None:
+def _why_unsupported(workload: Workload, target: Target) -> str | None:
+    if stands_in(target.library, workload.operation):
+        return None
     case = Case(
         "bench",
         workload.n,
@@ -140,7 +156,7 @@ def _why_unsupported(workload: Workload, contract: Contract) -> str | None:
         workload.triangle,
         operation=workload.operation,
     )
-    return why_unsupported(case, contract)
+    return why_unsupported(case, target.contract)
 
 
 def _memory(target: Target) -> int:

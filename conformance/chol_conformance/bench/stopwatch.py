@@ -14,7 +14,7 @@ _Result = TypeVar("_Result")
 
 _SAMPLES = 11
 _FEWEST_SAMPLES = 3
-_PATIENCE = 2.0  # seconds, after which the fewest samples will do
+PATIENCE = 2.0  # seconds, after which the fewest samples will do
 _SAMPLE_SECONDS = 0.003  # long enough that the one wait at its end does not count
 
 _PAST_THE_CACHE = 256 << 20
@@ -31,6 +31,7 @@ def time_calls(
     inputs: Sequence[_Input],
     wait: Callable[[_Result], object],
     restore: Callable[[], object] | None = None,
+    patience: float = PATIENCE,
 ) -> tuple[tuple[float, ...], _Result]:
     """Seconds per call, and the last result. A sample is calls in a row, and a wait for the last of them.
 
@@ -61,7 +62,7 @@ def time_calls(
         while True:
             elapsed, result = sample(calls)
             seconds.append(elapsed)
-            if len(seconds) >= (_SAMPLES if sum(seconds) * calls < _PATIENCE else _FEWEST_SAMPLES):
+            if len(seconds) >= (_SAMPLES if sum(seconds) * calls < patience else _FEWEST_SAMPLES):
                 return tuple(seconds), result
             del result
     finally:

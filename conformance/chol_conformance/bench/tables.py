@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import chol
 from chol_conformance.bench import threshold
-from chol_conformance.bench.goals import CPU_PEERS, goal
+from chol_conformance.bench.goals import CPU_PEERS, Sweep, goal
 from chol_conformance.bench.measurement import Measurement
 from chol_conformance.bench.session import Column, Session
 from chol_conformance.bench.workload import Workload
@@ -78,12 +79,14 @@ def contests(columns: Sequence[Column], workloads: Sequence[Workload]) -> Iterat
             yield Contest(own, timed)
 
 
-def report(session: Session, contests: Sequence[Contest]) -> Iterator[str]:
+def report(session: Session, contests: Sequence[Contest], sweep: Sweep | None = None) -> Iterator[str]:
     if contests:
         yield setting(session)
     grids = (_threshold_table(session, dtype, fill) for dtype in DTYPES for fill in Triangle)
     for table in (*(_timing_table(contest, session) for contest in contests), *filter(None, grids)):
         yield from table.lines()
+    if sweep and any(contest.baseline for contest in contests):
+        yield from summary([contest for contest in contests if contest.baseline], sweep).lines()
     yield ""
     yield from _gaps(session)
     yield from (f"Left out {name}: {reason}" for name, reason in session.left_out.items())
@@ -100,6 +103,31 @@ def setting(session: Session) -> str:
     libraries = (library for each in environments for library in each.libraries if library.version)
     facts += [f"{each.name} {each.version}" for each in libraries if each.name in _NAMED_LIBRARIES]
     return "; ".join(dict.fromkeys([*facts, f"chol {chol.__version__}"]))
+
+
+def summary(contests: Sequence[Contest], sweep: Sweep) -> Table:
+    """A row for each group of shapes that was timed, and a column for each kind of call."""
+    rows = []
+    for name, shapes in sweep.rows.items():
+        groups = [(each, [w for w in each.workloads if (w.batch, w.n) in shapes]) for each in contests]
+        if any(workloads for _, workloads in groups):
+            goals = [each.goal(w) for each, workloads in groups for w in workloads]
+            rows.append((name, _span(goals), *itertools.starmap(_speed_ups, groups)))
+    return Table(
+        f"Speed-up of {contests[0].columns[0].target}, from the least to the greatest over the shapes",
+        ("batch x n", "goal", *(contest.workloads[0].kind for contest in contests)),
+        tuple(rows),
+    )
+
+
+def _speed_ups(contest: Contest, workloads: Sequence[Workload]) -> str:
+    missed = sum(contest.is_met(workload) is False for workload in workloads)
+    return _span(map(contest.speedup, workloads)) + (f", {missed} MISSED" if missed else "")
+
+
+def _span(ratios: Iterable[float | None]) -> str:
+    known = sorted(filter(None, ratios))
+    return " to ".join(dict.fromkeys(f"{ratio:.3g}x" for ratio in known[:1] + known[-1:])) or "-"
 
 
 def _timing_table(contest: Contest, session: Session) -> Table:

@@ -1,7 +1,7 @@
 """Time chol beside other libraries and bare cuSOLVER, and check every result.
 
-With no options it times the shapes that chol has speed goals for, on the GPU if there is one. The first
-target is compared with PyTorch on the GPU, with the CPU's fastest library, or else with the second target.
+With no options it factors the main shapes that chol has speed goals for, on the GPU if there is one. The
+first target is compared with PyTorch on the GPU, with the CPU's fastest library, or else with the second.
 """
 
 from __future__ import annotations
@@ -46,6 +46,7 @@ _GPU_TARGETS = (
 )
 _REPORTS = ("bench.txt", "bench.png")
 _SIZES = (4, 8, 16, 32, 64, 128)
+_SWEEP_PATIENCE = 0.05  # seconds; a sweep has hundreds of workloads, and the slowest peer does not matter
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -72,6 +73,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="time looped against batched cuSOLVER (default: on a GPU, unless you choose what to time)",
     )
+    add(
+        "--all-goals",
+        action="store_true",
+        help="default to every shape, operation, dtype and target that has a goal, and add a summary; "
+        "on the CPU, use one core",
+    )
     add("--require-goals", action="store_true", help="exit 1 if chol misses a speed goal")
     add("--python", type=options.interpreter, metavar="PATH", help="run the targets in this environment")
     add(
@@ -88,8 +95,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     named = [targets.resolve(name) for name in dict.fromkeys(args.target or ())]
     device = _device(args, named)
-    shown = named or list(map(targets.resolve, _CPU_TARGETS if device is Device.CPU else _GPU_TARGETS))
-    workloads = _workloads(args, device)
+    sweep = (goals.CPU_SWEEP if device is Device.CPU else goals.GPU_SWEEP) if args.all_goals else None
+    usual = _CPU_TARGETS if device is Device.CPU else _GPU_TARGETS
+    shown = named or list(map(targets.resolve, sweep.targets if sweep else usual))
+    workloads = _workloads(args, device, sweep)
     jobs = dict.fromkeys(shown, workloads)
     required = {target.name for target in named or shown[:1]}
     if _wants_grid(args, device):
@@ -97,7 +106,7 @@ def execute(args: argparse.Namespace) -> int:
         for target in map(targets.resolve, (threshold.BATCHED, threshold.LOOPED)):
             jobs[target] = list(dict.fromkeys([*jobs.get(target, ()), *grid]))
         required |= {threshold.BATCHED, threshold.LOOPED} if args.grid else set()
-    session = Session(device, args.python, args.timeout)
+    session = _session(args, device)
     with reserved(args.output), termination_as_ctrl_c():
         folder = Folder(args.output, part=args.label, command="bench")
         folder.replay_with(ReplayOptions.of(args.python, args.timeout))
@@ -108,7 +117,7 @@ def execute(args: argparse.Namespace) -> int:
             finally:
                 columns = [session.columns[each.name] for each in shown if each.name in session.columns]
                 contests = list(tables.contests(columns, workloads))
-                _publish(session, contests, folder)
+                _publish(session, contests, sweep, folder)
             if required.isdisjoint(session.left_out):
                 folder.discard_set_aside()
 
@@ -133,8 +142,17 @@ def _device(args: argparse.Namespace, named: Sequence[Target]) -> Device:
     return Device.CUDA
 
 
-def _workloads(args: argparse.Namespace, device: Device) -> list[Workload]:
-    operations = list(map(Operation, args.operation or [Operation.FACTOR]))
+def _session(args: argparse.Namespace, device: Device) -> Session:
+    session = Session(device, args.python, args.timeout)
+    if args.all_goals:
+        session.patience = _SWEEP_PATIENCE
+        if device is Device.CPU:
+            session.keep_to_one_core()
+    return session
+
+
+def _workloads(args: argparse.Namespace, device: Device, sweep: goals.Sweep | None) -> list[Workload]:
+    operations = list(map(Operation, args.operation or (Operation if sweep else [Operation.FACTOR])))
     if args.columns and Operation.SOLVE not in operations:
         raise InputError("--columns counts the right-hand sides of a solve. Add --operation solve.")
     shapes = list(args.shape or ())
@@ -143,8 +161,10 @@ def _workloads(args: argparse.Namespace, device: Device) -> list[Workload]:
     elif args.n:
         elements = 1 << (21 if device is Device.CPU else 24)
         shapes += [(max(elements // n**2, 1), n) for n in args.n]
-    shapes = shapes or list(goals.CPU_SHAPES if device is Device.CPU else goals.GPU_SHAPES)
-    kinds = itertools.product(operations, args.dtype or DTYPES[:1], args.triangle or [Triangle.LOWER])
+    usual = goals.CPU_SHAPES if device is Device.CPU else goals.GPU_SHAPES
+    shapes = shapes or (sweep.shapes if sweep else list(usual))
+    dtypes = args.dtype or DTYPES[: 2 if sweep else 1]
+    kinds = itertools.product(operations, dtypes, args.triangle or [Triangle.LOWER])
     workloads = (
         Workload(batch, n, dtype, Triangle(triangle), operation, columns)
         for operation, dtype, triangle in kinds
@@ -157,7 +177,8 @@ def _workloads(args: argparse.Namespace, device: Device) -> list[Workload]:
 def _wants_grid(args: argparse.Namespace, device: Device) -> bool:
     if args.grid is not None:
         return bool(args.grid)
-    return device is Device.CUDA and not (args.target or args.n or args.batch or args.shape or args.operation)
+    chosen = args.target or args.n or args.batch or args.shape or args.operation or args.all_goals
+    return device is Device.CUDA and not chosen
 
 
 def _measure(session: Session, jobs: dict[Target, list[Workload]], label: str, folder: Folder) -> None:
@@ -179,8 +200,10 @@ def _measure(session: Session, jobs: dict[Target, list[Workload]], label: str, f
         session.find_ceilings(sorted({workload.dtype for each in jobs.values() for workload in each}))
 
 
-def _publish(session: Session, contests: Sequence[tables.Contest], folder: Folder) -> None:
-    lines = list(map(printable, tables.report(session, contests)))
+def _publish(
+    session: Session, contests: Sequence[tables.Contest], sweep: goals.Sweep | None, folder: Folder
+) -> None:
+    lines = list(map(printable, tables.report(session, contests, sweep)))
     try:
         if contests:
             from chol_conformance.bench.plot import write_plot
