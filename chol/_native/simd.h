@@ -86,14 +86,15 @@ void run_factor(const Job &job, Index begin, Index end, void *scratch) {
     for (Index first = begin; first < end; first += E::LANES) {
         const Index members = lesser(E::LANES, end - first);
         const Group<E> inputs = group_at<E>(job.a, first, end), results = group_at<E>(job.result, first, end);
-        Lookahead ahead = {after(inputs.member[0], E::LANES * bytes), after(results.member[0], 0), rate, 0, 0};
-        move<IN>(inputs, in, l);
+        Lookahead ahead = {after(inputs.member[0], E::LANES * bytes), after(results.member[0], 0), rate,
+                           n > 1 ? members * bytes : 0};
+        move<IN>(inputs, in, l);  // before any clearing, since the result may be the input
         factor(l, n, ahead);
         // A chunk that crosses the diagonal must carry zeros.
         for (Index band = 1; band < E::PER_CHUNK; ++band) {
             for (Index i = 0; i + band < n; ++i) assign(l(i, i + band), zero<E>());
         }
-        if (n > 1) std::memset(results.member[0], 0, members * bytes);
+        ahead.finish_clearing();
         move<OUT>(results, out, l);
 
         std::int32_t info[E::LANES];
@@ -121,7 +122,7 @@ void run_solve(const Job &job, Index begin, Index end, void *scratch) {
     for (Index first = begin; first < end; first += E::LANES) {
         const Group<E> factors = group_at<E>(job.a, first, end), b = group_at<E>(job.b, first, end);
         const Group<E> results = group_at<E>(job.result, first, end);
-        Lookahead ahead = {after(factors.member[0], E::LANES * bytes), 0, rate, 0, 0};
+        Lookahead ahead = {after(factors.member[0], E::LANES * bytes), 0, rate};
         if (first == begin || !one_factor) move<IN>(factors, in, l);
         for (Index column = 0; column < job.columns; column += COLUMNS) {
             const Index rows = lesser(COLUMNS, job.columns - column);
@@ -145,7 +146,7 @@ void run_inverse(const Job &job, Index begin, Index end, void *scratch) {
     const Route in = square<E>(job.a, n, LOWER), out = square<E>(job.result, n, WHOLE);
     for (Index first = begin; first < end; first += E::LANES) {
         const Group<E> factors = group_at<E>(job.a, first, end), results = group_at<E>(job.result, first, end);
-        Lookahead ahead = {after(factors.member[0], E::LANES * bytes), after(results.member[0], 0), rate, 0, 0};
+        Lookahead ahead = {after(factors.member[0], E::LANES * bytes), after(results.member[0], 0), rate};
         move<IN>(factors, in, l);
         std::int32_t info[E::LANES];
         const bool failed = find_failures(l, n, info);

@@ -14,19 +14,35 @@ namespace {
 constexpr Index TERMS = 64;
 
 // Fetches this group's result and the next one's input into the cache, a little with each tile, so that memory
-// and arithmetic work at once. The addresses are only hints, and need not be valid.
+// and arithmetic work at once. The addresses are only hints, and need not be valid, but for the `to_clear` bytes
+// at `result`, which are filled with zeros on the way.
 struct Lookahead {
+    static constexpr Index LINE = 64, LEAD = 4096;
+
     std::uintptr_t input, result;  // 0 for a result that is not worth it
-    Index bytes_per_entry, done, due;
+    Index bytes_per_entry, to_clear = 0, done = 0, due = 0;
 
     INLINED void advance(int entries) {
         due += entries * bytes_per_entry;
         Index offset = done;
-        for (; offset < due; offset += 64) {
+        for (; offset < due; offset += LINE) {
             __builtin_prefetch(reinterpret_cast<const void *>(input + offset), 0, 2);
-            if (result) __builtin_prefetch(reinterpret_cast<const void *>(result + offset), 0, 2);
+            if (offset + LINE <= to_clear) {
+                __builtin_prefetch(reinterpret_cast<const void *>(result + offset + LEAD), 0, 3);
+                const Floats zeros = {};
+                UNROLLED for (Index part = 0; part < LINE; part += sizeof zeros) {
+                    std::memcpy(reinterpret_cast<void *>(result + offset + part), &zeros, sizeof zeros);
+                }
+            } else if (result) {
+                __builtin_prefetch(reinterpret_cast<const void *>(result + offset), 0, 2);
+            }
         }
         done = offset;
+    }
+
+    INLINED void finish_clearing() {
+        const Index cleared = lesser(done, to_clear / LINE * LINE);
+        if (cleared < to_clear) std::memset(reinterpret_cast<void *>(result + cleared), 0, to_clear - cleared);
     }
 };
 
