@@ -28,11 +28,13 @@ def gpu_extra() -> str | None:
     return "cu13" if fits else "cu12"
 
 
-def install_project(session: nox.Session, *extras: str | None) -> None:
-    wanted = ",".join(filter(None, extras))
-    session.install("--no-compile", "-e", f".[{wanted}]" if wanted else ".")
-    # pip would compile bytecode on one core, for the packages' own tests too, and not for the checkout.
-    # Without it, every worker compiles what it imports wherever PYTHONDONTWRITEBYTECODE is set.
+def install(session: nox.Session, *arguments: str) -> None:
+    """Install, and compile bytecode on every core.
+
+    pip would take one core, include the packages' own tests, and leave out the checkout, which each worker
+    then compiles anew wherever PYTHONDONTWRITEBYTECODE is set.
+    """
+    session.install("--no-compile", *arguments)
     where = "import sysconfig; print(sysconfig.get_path('purelib'))"
     packages = session.run_install("python", "-c", where, silent=True, log=False)
     folders = [str(packages).strip(), "chol", "conformance", "packaging"]
@@ -40,11 +42,18 @@ def install_project(session: nox.Session, *extras: str | None) -> None:
     session.run_install(*compile_all, success_codes=[0, 1], silent=True)  # some files are for other Pythons
 
 
+def install_project(session: nox.Session, *extras: str | None) -> None:
+    wanted = ",".join(filter(None, extras))
+    install(session, "-e", f".[{wanted}]" if wanted else ".")
+
+
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests. With `-- --require-gpu`, a missing GPU is a failure."""
     install_project(session, "test", "wheels", "peers", gpu_extra())
-    session.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *session.posargs)
+    # Sorted by their number of tests, the files that build wheels would start last, and leave cores idle.
+    sharing = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder"]
+    session.run("pytest", *sharing, *session.posargs)
 
 
 @nox.session
@@ -60,7 +69,7 @@ def jax(session: nox.Session, requirement: str) -> None:
 @nox.session
 def sanitizers(session: nox.Session) -> None:
     """Test the C++ extension under the address and undefined-behaviour sanitizers."""
-    session.install("hypothesis", "numpy", "pytest", "scipy", "setuptools>=77", "threadpoolctl")
+    install(session, "hypothesis", "numpy", "pytest", "scipy", "setuptools>=77", "threadpoolctl")
     session.run("python", "scripts/sanitize.py", *session.posargs)
 
 
@@ -75,8 +84,9 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     """Check the source with mypy, strictly."""
-    install_project(session, "test", "wheels")
-    session.install("mypy")
+    project = nox.project.load_toml("pyproject.toml")["project"]  # its dependencies alone need no C++ build
+    extras = project["optional-dependencies"]
+    session.install("--no-compile", "mypy", *project["dependencies"], *extras["test"], *extras["wheels"])
     session.run("mypy")
 
 

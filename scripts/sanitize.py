@@ -19,7 +19,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="chol-sanitize-") as folder:
         library = Path(folder, "lib")
         flags = {"CXXFLAGS": f"{SANITIZERS} -Og -g1", "LDFLAGS": SANITIZERS, "CC": "gcc", "CXX": "g++"}
-        build = ["setup.py", "--quiet", "build", "--build-base", folder, "--build-lib", library]
+        # Nothing is written in the checkout, where the other tests may be running.
+        build = ["setup.py", "--quiet", "egg_info", "--egg-base", folder]
+        build += ["build", "--build-base", folder, "--build-lib", library]
         strict = {**os.environ, **flags, "CHOL_STRICT_BUILD": "1"}
         built = subprocess.run(
             [sys.executable, *build], cwd=PROJECT, env=strict, capture_output=True, text=True

@@ -28,6 +28,12 @@ def plain_linux(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture
+def cached_bytecode(monkeypatch):
+    """uv installs no bytecode, so without the cache each process would compile NumPy and SciPy anew."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 def _run(*command, check=True, cwd=None, **variables):
     environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=cwd, check=False)

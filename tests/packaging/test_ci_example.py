@@ -9,7 +9,7 @@ import pytest
 
 from chol_conformance import records
 
-pytestmark = pytest.mark.network
+pytestmark = [pytest.mark.network, pytest.mark.usefixtures("cached_bytecode")]
 
 
 @pytest.fixture
@@ -25,7 +25,8 @@ def nox(tmp_path, project, run):
     def call(*arguments):
         command = sys.executable, "-m", "nox", "--default-venv-backend=uv", *arguments
         path = os.pathsep.join([os.environ["PATH"], sysconfig.get_path("scripts")])
-        run(*command, cwd=tmp_path / "theirs", CHOL_SOURCE=source.as_uri(), PATH=path)
+        without_extension = {"CXX": "false", "CHOL_STRICT_BUILD": ""}  # the example never calls the solver
+        run(*command, cwd=tmp_path / "theirs", CHOL_SOURCE=source.as_uri(), PATH=path, **without_extension)
         return tmp_path / "theirs"
 
     return call

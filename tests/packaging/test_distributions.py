@@ -19,7 +19,7 @@ import chol
 from chol.cuda import cusolver, driver, pins
 from chol_wheels import archive, releases
 
-pytestmark = pytest.mark.network
+pytestmark = [pytest.mark.network, pytest.mark.usefixtures("cached_bytecode")]
 
 OLDEST = {12: "12.4.0", 13: "13.0.0"}
 PACKAGES = ("chol", "conformance/chol_conformance", "packaging/chol_wheels")
