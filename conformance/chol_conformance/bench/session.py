@@ -29,6 +29,13 @@ _TOO_LARGE = Measurement(skipped="it does not fit in memory")
 _OUT_OF_MEMORY = re.compile(r"out of (GPU )?memory|MemoryError|RESOURCE_EXHAUSTED", re.IGNORECASE)
 # Beside the inputs: two results, the answer, and the temporaries of the check.
 _WORKING_ARRAYS = 7
+# Whether glibc hands a freed result back to the system depends on the heap's history, and taking its pages
+# again can triple a call's time. With these it keeps blocks of up to 32 MiB, as a GPU's memory pool does.
+_STEADY_HEAP = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "MALLOC_ARENA_MAX": "1",
+}
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -80,7 +87,7 @@ class Session:
         column, remaining = Column(target.name), iter(workloads)
         try:
             while not column.complete:
-                with Worker(target, self.python, self._threads() | _steady_kernels(), self.timeout) as worker:
+                with Worker(target, self.python, self._variables(), self.timeout) as worker:
                     self.columns[target.name] = column
                     for workload in remaining:
                         measurement = column.measurements[workload] = _measure(
@@ -98,7 +105,7 @@ class Session:
             return
         target = targets.resolve("numpy" if self.device is Device.CPU else "cupy")
         try:
-            with Worker(target, self.python, self._threads()) as worker:
+            with Worker(target, self.python, self._variables()) as worker:
                 self.ceilings = worker.request(measure_ceilings, dtypes)
         except (RequestError, UnavailableError) as error:
             self.left_out["the ceilings"] = str(error)
@@ -109,8 +116,9 @@ class Session:
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
-    def _threads(self) -> dict[str, str]:
-        return _ONE_THREAD if self.one_thread else _every_core()
+    def _variables(self) -> dict[str, str]:
+        threads = _ONE_THREAD if self.one_thread else _every_core()
+        return threads | _steady_kernels() | (_STEADY_HEAP if self.device is Device.CPU else {})
 
 
 def _every_core() -> dict[str, str]:
