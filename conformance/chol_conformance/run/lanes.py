@@ -5,6 +5,7 @@ A lane waits while its worker computes, and the worker waits while the lane judg
 
 from __future__ import annotations
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -30,6 +31,7 @@ from chol_conformance.targets import resolve
 from chol_conformance.worker import Worker, why_unavailable
 
 GRACE_SECONDS = 5.0
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +147,7 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
 def _lane(plan: Plan, setting: Setting, parent: Connection) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     threading.Thread(target=_follow_parent, daemon=True).start()
+    _keep_freed_memory()
     events = drive(plan, setting)
     with suppress(BrokenPipeError):
         try:
@@ -155,6 +158,13 @@ def _lane(plan: Plan, setting: Setting, parent: Connection) -> None:
             parent.send(error)
         except Exception:
             parent.send(RuntimeError(traceback.format_exc()))
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each case's arrays back to the system, and a seventh of the time go to page faults."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _follow_parent() -> None:
