@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from chol_conformance.model.case import Triangle
+from chol_conformance.model.case import Case, Triangle
 from chol_conformance.model.verdict import Behaviour, Finding, Known, Result, Sketch, Status
 
 __all__ = [
@@ -15,6 +16,11 @@ __all__ = [
 ]  # fmt: skip
 
 _FAULTS = frozenset(status for status in Status if status.is_fault)
+
+
+@functools.lru_cache(maxsize=1 << 16)  # every record of a history has the same cases
+def _id_of(case: Case) -> str:
+    return case.id
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,8 +81,8 @@ class Record:
         return tuple(result for result in self.results if result.status in _FAULTS)
 
     def result(self, case_id: str) -> Result | None:
-        at = bisect_left(self.results, case_id, key=lambda result: result.case.id)
-        return next((result for result in self.results[at : at + 1] if result.case.id == case_id), None)
+        at = bisect_left(self.results, case_id, key=lambda result: _id_of(result.case))
+        return next((result for result in self.results[at : at + 1] if _id_of(result.case) == case_id), None)
 
     @property
     def gap(self) -> str | None:
