@@ -11,6 +11,8 @@ from chol._namespace import Shape
 from chol._plan import METHODS
 from chol.errors import InputError, InputTypeError
 
+MOST_JITTERS = 64  # they travel as an argument of a kernel
+
 _COMPUTED_AS = {code: np.dtype(code) for code in "fdFD"} | dict.fromkeys(
     np.typecodes["AllInteger"] + "?", np.dtype(np.float64)
 )
@@ -70,6 +72,10 @@ def checked_jitters(jitters: Any, dtype: np.dtype[Any]) -> tuple[float, ...]:
                 f"`jitters` holds a {type(value).__name__}. Pass plain numbers, such as [1e-6, 1e-4]. "
                 "They serve the whole batch."
             )
+    if len(values) > MOST_JITTERS:
+        raise InputError(
+            f"`jitters` has {len(values)} values. Pass at most {MOST_JITTERS}, for the whole batch."
+        )
     least, most = (2.0**-149, 3.4e38) if is_single else (5e-324, 1.79e308)
     for before, value in zip([0, *values], values, strict=False):
         if not (before < value and least <= float(min(value, 1.797e308)) <= most):

@@ -57,6 +57,32 @@ class View(NamedTuple):
     def transposed(self) -> View:
         return self._replace(shape=swapped(self.shape), strides=swapped(self.strides))
 
+    def reversed(self, *axes: int) -> View:
+        """With these axes running backwards."""
+        strides, offset = list(self.strides), self.offset
+        for axis in axes:
+            offset += (self.shape[axis] - 1) * strides[axis] * self.dtype.itemsize
+            strides[axis] *= -1
+        return self._replace(strides=tuple(strides), offset=offset)
+
+    def as_column(self) -> View:
+        """With one more axis, of length 1."""
+        return self._replace(
+            shape=(*self.shape, 1), strides=(*self.strides, self.shape[-1] if self.shape else 1)
+        )
+
+    def as_one_matrix(self) -> View | None:
+        """The members side by side, if all their columns are evenly spaced."""
+        axes = zip((*self.batch, self.shape[-1]), (*self.strides[:-2], self.strides[-1]), strict=True)
+        columns, step = 1, self.strides[-1]
+        for length, stride in [axis for axis in axes if axis[0] > 1][::-1]:
+            if columns == 1:
+                step = stride
+            elif stride != columns * step:
+                return None
+            columns *= length
+        return self._replace(shape=(self.n, columns), strides=(self.strides[-2], step))
+
     def layout(self, batch: Shape | None = None) -> bytes:
         """The kernel argument that describes it, with its batch broadcast to `batch` if that is given."""
         own = [stride * (length > 1) for length, stride in zip(self.batch, self.strides, strict=False)]

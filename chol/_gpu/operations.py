@@ -29,7 +29,7 @@ def factor(card: Card, form: Form, upper: bool, method: str, row_major: bool = F
     a = View(*form, "a")
     plan = Builder(card, a)
     out = plan.result("factor", a.shape, a.dtype, column_major=not (upper or row_major))
-    _factor(plan, _lower(a, upper), _lower(out, upper), method)
+    _factor(plan, lower(a, upper), lower(out, upper), method)
     return plan.finish()
 
 
@@ -37,10 +37,10 @@ def factor_into(card: Card, form: Form, upper: bool, method: str, into: Form, ov
     """It takes `a` and `out`, and gives `info`. Unless `overlaps`, `out` is `a` or lies apart from it."""
     a, out = View(*form, "a"), View(*into, "out")
     plan = Builder(card, a, out)
-    target = plan.temporary(a.shape, a.dtype) if overlaps else _lower(out, upper)
-    _factor(plan, _lower(a, upper), target, method)
+    target = plan.temporary(a.shape, a.dtype) if overlaps else lower(out, upper)
+    _factor(plan, lower(a, upper), target, method)
     if overlaps:
-        dense.copy(plan, target, _lower(out, upper))
+        dense.copy(plan, target, lower(out, upper))
     return plan.finish()
 
 
@@ -51,14 +51,14 @@ def solve(
     factors, b = View(*form, "factor"), View(*sides, "b")
     plan = Builder(card, factors, b)
     if len(b.shape) == 1:
-        b, x = _as_column(b), _as_column(plan.result("x", factors.shape[:-1], b.dtype))
+        b, x = b.as_column(), plan.result("x", factors.shape[:-1], b.dtype).as_column()
     else:
         batch = factors.batch if factors.batch == b.batch else np.broadcast_shapes(factors.batch, b.batch)
         x = plan.result("x", batch + b.shape[-2:], b.dtype, column_major=True)
     if x.size:
         way = way or crossovers.solver(card, x, one_factor=factors.members == 1)
         # With L = U^T, the matrix is conj(L L^H).
-        way(plan, _lower(factors, upper), b, x, bool(upper) and x.dtype.kind == "c")
+        way(plan, lower(factors, upper), b, x, bool(upper) and x.dtype.kind == "c")
     return plan.finish()
 
 
@@ -68,21 +68,20 @@ def inverse(card: Card, form: Form, upper: bool, way: crossovers.Inverter | None
     plan = Builder(card, factors)
     x = plan.result("x", factors.shape, factors.dtype, column_major=not upper)
     if x.size:
-        (way or crossovers.inverter(card, x))(plan, _lower(factors, upper), _lower(x, upper))
+        (way or crossovers.inverter(card, x))(plan, lower(factors, upper), lower(x, upper))
     return plan.finish()
 
 
 def _factor(plan: Builder, a: View, out: View, method: str) -> None:
-    info = plan.result("info", a.batch, np.dtype(np.int32))
+    add_factor(plan, a, out, plan.result("info", a.batch, np.dtype(np.int32)), method)
+
+
+def add_factor(plan: Builder, a: View, out: View, info: View, method: str) -> None:
     if a.size:
         _METHODS[method](plan, a, out, info)
     elif info.size:
         plan.fill(at(info), 0, 4 * info.size)
 
 
-def _lower(view: View, upper: bool) -> View:
+def lower(view: View, upper: bool) -> View:
     return view.transposed() if upper else view
-
-
-def _as_column(vectors: View) -> View:
-    return vectors._replace(shape=(*vectors.shape, 1), strides=(*vectors.strides, vectors.shape[-1]))

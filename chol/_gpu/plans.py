@@ -133,6 +133,11 @@ class Builder:
         self._workspace = start + size
         return Slot(WORKSPACE, start)
 
+    def zeros(self, size: int) -> Slot:
+        """Like `reserve`, and cleared at this point of the plan."""
+        self.fill(start := self.reserve(size), 0, size)
+        return start
+
     def temporary(self, shape: Shape, dtype: np.dtype[Any]) -> View:
         """A dense batch of column-major matrices in the workspace."""
         start = self.reserve(math.prod(shape) * dtype.itemsize).offset

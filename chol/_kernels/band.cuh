@@ -5,7 +5,7 @@
 #pragma once
 
 #include "layout.cuh"
-#include "scalar.cuh"
+#include "pivots.cuh"
 
 constexpr int BAND = 32;
 
@@ -67,7 +67,12 @@ struct Triangle {
   // A bad pivot becomes NaN. The forward sweep carries that to the last row, and the backward one to all.
   __device__ Row divide(const Square& square, Row own, int top) const {
     const Real diagonal = top + lane < n ? real(square[lane][lane]) : Real(1);
-    const Real scale = is_good_pivot(diagonal) ? reciprocal(diagonal) : real_nan();
+    return substitute(square, own, is_good_pivot(diagonal) ? reciprocal(diagonal) : real_nan());
+  }
+
+  // `scale` is the reciprocal of this lane's diagonal entry.
+  template <typename Pivot>
+  __device__ Row substitute(const Square& square, Row own, Pivot scale) const {
 #pragma unroll UNROLL
     for (int k = 0; k < BAND - 1; ++k) {
       const Scalar weight = entry(square, k);

@@ -23,6 +23,7 @@ class Mapping:
     p: int
     q: int
     square: bool = False
+    backward: bool = False  # Cholesky's, which holds three triangles
 
     @property
     def matrices(self) -> int:
@@ -38,7 +39,10 @@ class Mapping:
     def registers(self) -> int:
         """About how many each thread needs."""
         rows, columns = -(-self.n // self.p), -(-self.n // self.q)
-        entries = sum(rows if self.square else rows - self.q * b // self.p for b in range(columns))
+        triangle = sum(rows - self.q * b // self.p for b in range(columns))
+        if self.backward:
+            return (3 * triangle + 2 * rows + columns) * self.itemsize // 4 + 2 * _SPARE_REGISTERS
+        entries = rows * columns if self.square else triangle
         return (entries + rows + columns) * self.itemsize // 4 + _SPARE_REGISTERS * (1 + self.square)
 
     @property
@@ -46,6 +50,11 @@ class Mapping:
         """`sizeof(Line)`."""
         rows = -(-self.n // self.p)
         return self.p * 16 * (-(-rows * self.itemsize // 16) | 1)
+
+    @property
+    def flow_bytes(self) -> int:
+        """The dynamic shared memory of flow.cuh."""
+        return self.n * (self.line_bytes + 16)
 
     def constants(self, *, exact: bool = True) -> dict[str, int]:
         """Unless `exact`, the kernel takes any order up to `n`."""
@@ -68,6 +77,26 @@ def fused_mapping(n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) ->
 def blocked_mapping(count: int, n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
     """Small squares for little work, which is bound by latency, and large ones for much."""
     row = next(row for row in settings.blocked[dtype.name] if count * n * n <= row["elements"])
+    return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True)
+
+
+def largest_backward(dtype: np.dtype[Any], settings: Settings = DEFAULT) -> int:
+    """The largest order that the fused backward takes."""
+    return int(settings.backward[dtype.name][-1]["up_to"])
+
+
+def backward_mapping(n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
+    row = next(row for row in settings.backward[dtype.name] if n <= row["up_to"])
+    return Mapping(n, dtype.itemsize, row["p"], row["q"], backward=True)
+
+
+def backward_flow_mapping(elements: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
+    row = next(row for row in settings.backward_flow[dtype.name] if elements <= row["elements"])
+    return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True, backward=True)
+
+
+def solve_flow_mapping(elements: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
+    row = next(row for row in settings.solve_flow[dtype.name] if elements <= row["elements"])
     return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True)
 
 

@@ -66,14 +66,14 @@ struct Tile {
     }
   }
 
-  // Subtracts left right^H from the columns after Q b + owner.
-  template <Shape SHAPE>
+  // Subtracts left right^H from the columns after Q b + owner, or without CONJUGATE, left right^T.
+  template <Shape SHAPE, bool CONJUGATE = true>
   __device__ void subtract(Line& left, Line& right, int b = 0, int owner = -1) {
     Scalar rows[ROWS], columns[COLUMNS];
 #pragma unroll
     for (int a = 0; a < ROWS; ++a) rows[a] = left.at_row(p, a);
 #pragma unroll
-    for (int c = 0; c < COLUMNS; ++c) columns[c] = conj(right.at_column(q, c));
+    for (int c = 0; c < COLUMNS; ++c) columns[c] = CONJUGATE ? conj(right.at_column(q, c)) : right.at_column(q, c);
 #pragma unroll
     for (int c = 0; c < COLUMNS; ++c) {
       if (c < b || (c == b && q <= owner)) continue;
@@ -113,6 +113,20 @@ struct Tile {
       const int j = q + Q * b;
       if (j < n && j % P == p) visit(j, real(at[first_row(b)][b]));
     }
+  }
+
+  // Replaces each entry by change(i, j, entry).
+  template <typename Change>
+  __device__ void transform(Change change) {
+#pragma unroll
+    for (int a = 0; a < ROWS; ++a) {
+#pragma unroll
+      for (int b = 0; b < COLUMNS; ++b) at[a][b] = change(p + P * a, q + Q * b, at[a][b]);
+    }
+  }
+
+  __device__ void add_to_diagonal(Real shift) {
+    transform([&](int i, int j, Scalar entry) { return i == j ? plus(entry, from_real(shift)) : entry; });
   }
 
   // The 0-based position of the first diagonal entry that is not finite and positive, or n.

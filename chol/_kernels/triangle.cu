@@ -6,8 +6,7 @@
 // Memory plan: "work" is a dense batch of column-major matrices. Squares pass through padded shared memory,
 // so that both sides of a transposition are coalesced. A square is read whole before it or its mirror image is
 // written, and no other block touches either, so these kernels may run in place.
-#include "layout.cuh"
-#include "scalar.cuh"
+#include "diagonal.cuh"
 
 constexpr int SIDE = 32, PASSES = 4, STRIDE = SIDE / PASSES;
 
@@ -85,21 +84,6 @@ complete(Scalar* work, Index count, Index n, const int* info, Index transpose) {
     }
     if (transpose) __syncthreads();
   }
-}
-
-// The 0-based position of the first of `n` diagonal entries that is not finite and positive, or n.
-__device__ inline int first_bad_pivot(const Scalar* diagonal, Index stride, int n) {
-  __shared__ int first;
-  __syncthreads();
-  if (threadIdx.x == 0) first = n;
-  __syncthreads();
-  int own = n;
-#pragma unroll 8
-  for (int k = threadIdx.x; k < n; k += blockDim.x)
-    if (!is_good_pivot(real(diagonal[k * stride]))) own = min(own, k);
-  if (own < n) atomicMin(&first, own);
-  __syncthreads();
-  return first;
 }
 
 // cuSOLVER's `info` can be 0 or late, so it becomes the earlier of itself and the first bad diagonal entry.

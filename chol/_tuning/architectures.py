@@ -29,8 +29,15 @@ class Settings:
     streamed_inverse_order: int
     longest_column: int
     looped_trsm_order: int
+    triangular_resident_order: int
+    triangular_flow_columns: int
+    triangular_flow_elements: int
+    triangular_cublas_products: dict[str, float]
     fused: dict[str, list[dict[str, Any]]]
     blocked: dict[str, list[dict[str, Any]]]
+    backward: dict[str, list[dict[str, Any]]]
+    backward_flow: dict[str, list[dict[str, Any]]]
+    solve_flow: dict[str, list[dict[str, Any]]]
 
     def is_small(self, elements: int) -> bool:
         return elements < self.small_elements

@@ -19,6 +19,7 @@ class Op(IntEnum):
     """`cublasOperation_t`, without `CUBLAS_OP_`."""
 
     N = 0
+    T = 1
     C = 2
 
 
@@ -26,12 +27,14 @@ class Side(IntEnum):
     """`cublasSideMode_t`, without `CUBLAS_SIDE_`."""
 
     LEFT = 0
+    RIGHT = 1
 
 
 class Diagonal(IntEnum):
     """`cublasDiagType_t`, without `CUBLAS_DIAG_`."""
 
     NON_UNIT = 0
+    UNIT = 1
 
 
 class Status(IntEnum):

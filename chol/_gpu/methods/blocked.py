@@ -13,8 +13,7 @@ def factor(plan: Builder, a: View, out: View, info: View) -> None:
     count, n = a.members, a.n
     mapping = blocked_mapping(count, n, a.dtype, plan.card.settings)
     across = -(-n // mapping.n)
-    counter_bytes = 4 * (1 + count * across)
-    plan.fill(counters := plan.reserve(counter_bytes), 0, counter_bytes)
+    counters = plan.zeros(4 * (1 + count * across))
     kernel = source("blocked.cu", a.dtype, **mapping.constants()), "blocked"
     shape = (count * across * (across + 1) // 2,), (mapping.threads,)
     with triangles.completing(plan, out, info, reported=False) as work:

@@ -33,9 +33,7 @@ def solver(card: Card, x: View, *, one_factor: bool) -> Solver:
 def inverter(card: Card, x: View) -> Inverter:
     """For the factors whose inverses are `x`."""
     count, n, limits = x.members, x.n, card.settings
-    # Streaming spreads one factor over many blocks, which pays while the fused kernel would leave most idle.
-    fills_card = n <= limits.fused_inverse_order or count > limits.fused_inverse_batch
-    if n <= largest(x.dtype, limits) and fills_card:
+    if fuses_inverse(card, x):
         return fused.inverse
     longest = min(
         limits.streamed_inverse_order * (1 + (count < 4)), limits.longest_column // x.dtype.itemsize
@@ -43,3 +41,10 @@ def inverter(card: Card, x: View) -> Inverter:
     if substitution.fits_streaming(card, x) and (n <= longest or not card.has_libraries()):
         return substitution.inverse
     return trsm.inverse
+
+
+def fuses_inverse(card: Card, x: View) -> bool:
+    limits = card.settings
+    # Spreading one factor over many blocks pays while the fused kernel would leave most of the card idle.
+    fills_card = x.n <= limits.fused_inverse_order or x.members > limits.fused_inverse_batch
+    return x.n <= largest(x.dtype, limits) and fills_card

@@ -12,14 +12,15 @@ from chol.errors import UnsupportedMethodError
 
 
 def factor(plan: Builder, a: View, out: View, info: View) -> None:
-    _add(plan, "factor", a, out, info)
+    add(plan, "factor", a, out, info)
 
 
 def inverse(plan: Builder, factors: View, out: View) -> None:
-    _add(plan, "invert", factors, out)
+    add(plan, "invert", factors, out)
 
 
-def _add(plan: Builder, name: str, a: View, out: View, *rest: View) -> None:
+def add(plan: Builder, name: str, a: View, out: View, *rest: Argument | View) -> None:
+    """Launch the kernel of this name and file, which holds each matrix of `a` in a tile."""
     n, settings = a.n, plan.card.settings
     if n > (most := largest(a.dtype, settings)):
         raise UnsupportedMethodError(

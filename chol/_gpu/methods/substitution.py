@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from chol._gpu.layout import View
+from collections.abc import Sequence
+
+from chol._gpu.layout import Shape, View
 from chol._gpu.methods import gram
 from chol._gpu.plans import Argument, Builder, Card, Launch, Slot, launch, with_stand_in
 from chol._kernels.mappings import power_of_two, run_width, substitution_constants
@@ -22,9 +24,15 @@ def fits_resident(card: Card, x: View) -> bool:
 
 
 def resident(plan: Builder, factors: View, b: View, x: View, conjugate: bool) -> None:
+    add_resident(plan, "substitute", x, (*_operands(factors, b, x), x, x.members, *x.shape[-2:]), conjugate)
+
+
+def add_resident(
+    plan: Builder, name: str, x: View, problem: Sequence[Argument | View], conjugate: bool
+) -> None:
+    """Launch the kernel of this name and file, which is built on resident.cuh."""
     count, (n, columns), card = x.members, x.shape[-2:], plan.card
     runs, each = count_runs(x) // count, _triangle_bytes(x)
-    problem = (*_operands(factors, b, x), x, count, n, columns)
 
     def of_order(order: int) -> Launch:
         constants = substitution_constants(order, columns)
@@ -35,7 +43,7 @@ def resident(plan: Builder, factors: View, b: View, x: View, conjugate: bool) ->
             teams //= 2
         blocks = -(-count // teams)
         grid = (blocks, max(1, min(-(-runs // groups), card.settings.blocks_to_fill // blocks)))
-        kernel = source("substitute.cu", x.dtype, **constants), "substitute"
+        kernel = source(f"{name}.cu", x.dtype, **constants), name
         return launch(*kernel, grid, (teams * team,), *problem, groups, conjugate, shared=teams * each)
 
     plan.add(with_stand_in(of_order(n), of_order(card.settings.capacity(n, x.size * n))))
@@ -50,21 +58,24 @@ def streaming(plan: Builder, factors: View, b: View, x: View, conjugate: bool) -
 
 
 def relay(plan: Builder, factors: View, b: View, x: View, conjugate: bool) -> None:
-    (n, columns), runs = x.shape[-2:], count_runs(x)
-    # For each direction, the boards of all runs and then a ticket counter.
-    board_bytes = runs * n * run_width(columns) * x.dtype.itemsize
-    scratch = plan.reserve(2 * (board_bytes + 8))
-    plan.fill(scratch, 0xFF, 2 * (board_bytes + 8))
-    offsets = (0, board_bytes, board_bytes + 8, 2 * board_bytes + 8)
-    slots = [Slot(scratch.base, scratch.offset + offset) for offset in offsets]
-    forward, backward = slots[:2], slots[2:]
-    kernels, shape = (
-        source("relay.cu", x.dtype, WIDTH=run_width(columns)),
-        ((runs * -(-n // _BAND),), (_BAND,)),
-    )
+    (n, columns), (forward, backward) = x.shape[-2:], relay_boards(plan, x, 2)
+    kernels, shape = source("relay.cu", x.dtype, WIDTH=run_width(columns)), relay_shape(x)
     operands, problem = _operands(factors, b, x), (x.members, n, columns, conjugate)
     plan.add(launch(kernels, "relay_forward", *shape, *operands, *forward, *problem))
     plan.add(launch(kernels, "relay_backward", *shape, *operands[:2], forward[0], x, *backward, *problem))
+
+
+def relay_boards(plan: Builder, x: View, directions: int) -> list[tuple[Slot, Slot]]:
+    """For each direction, the boards of all runs and then a ticket counter, with every bit set."""
+    size = count_runs(x) * x.n * run_width(x.shape[-1]) * x.dtype.itemsize
+    scratch = plan.reserve(directions * (size + 8))
+    plan.fill(scratch, 0xFF, directions * (size + 8))
+    starts = [scratch.offset + direction * (size + 8) for direction in range(directions)]
+    return [(Slot(scratch.base, start), Slot(scratch.base, start + size)) for start in starts]
+
+
+def relay_shape(x: View) -> tuple[Shape, Shape]:
+    return (count_runs(x) * -(-x.n // _BAND),), (_BAND,)
 
 
 def inverse(plan: Builder, factors: View, x: View) -> None:

@@ -36,7 +36,7 @@ def completing(plan: Builder, out: View, info: View, *, reported: bool = True) -
     if reported:
         plan.fill(at(info), 0, 4 * info.size)
     yield work
-    _add(plan, "correct_info", _diagonals(work.members, work.n), work, work.members, work.n, info, reported)
+    _add(plan, "correct_info", diagonals(work.members, work.n), work, work.members, work.n, info, reported)
     _add(plan, "complete", _squares(work), work, work.members, work.n, info, transpose)
     if separate:
         dense.copy(plan, work, out)
@@ -45,7 +45,7 @@ def completing(plan: Builder, out: View, info: View, *, reported: bool = True) -
 def void_failures(plan: Builder, factors: View, results: View) -> None:
     count, n = results.members, factors.n
     arguments = (factors.layout(results.batch), count, n, results, results.size // count)
-    _add(plan, "void_failures", _diagonals(count, n), factors, *arguments)
+    _add(plan, "void_failures", diagonals(count, n), factors, *arguments)
 
 
 def pointers(plan: Builder, matrices: View, batch: Shape) -> Slot:
@@ -65,5 +65,5 @@ def _squares(work: View) -> tuple[Shape, Shape]:
     return (across * (across + 1) // 2, min(work.members, MOST_BLOCKS)), _SQUARE
 
 
-def _diagonals(count: int, n: int) -> tuple[Shape, Shape]:
+def diagonals(count: int, n: int) -> tuple[Shape, Shape]:
     return (min(count, MOST_BLOCKS),), (min(-(-n // 32) * 32, 512),)

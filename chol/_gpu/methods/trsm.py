@@ -73,14 +73,14 @@ def _substitute(plan: Builder, factors: View, x: View, *steps: Op) -> None:
         _loop(plan, factors, x, systems, *steps)
     else:
         matrices, sides = triangles.pointers(plan, factors, x.batch), triangles.pointers(plan, x, x.batch)
-        handle = _handle(plan, 0, STREAM)
+        handle = handle_on(plan, 0, STREAM)
         for step in steps:
             _trsm(plan, "trsmBatched", handle, step, x, n, columns, matrices, sides, count)
 
 
 def _loop(plan: Builder, factors: View, x: View, systems: list[_System], *steps: Op) -> None:
     with plan.streams(min(len(systems), MOST_STREAMS)) as streams:
-        handles = [_handle(plan, number, stream) for number, stream in enumerate(streams)]
+        handles = [handle_on(plan, number, stream) for number, stream in enumerate(streams)]
         for handle, system in zip(cycle(handles), systems):
             operands = at(factors, system.factor), at(x, system.sides)
             for step in steps:
@@ -95,7 +95,7 @@ def _trsm(
     plan.call(f"cublas{PREFIXES[x.dtype.char]}{routine}", handle, *problem, matrix, x.n, sides, x.n, *rest)
 
 
-def _handle(plan: Builder, number: int, stream: Slot) -> Slot:
+def handle_on(plan: Builder, number: int, stream: Slot) -> Slot:
     handle = plan.borrow(Resource("cublas", number))
     plan.call("cublasSetStream_v2", handle, stream)
     return handle
