@@ -116,6 +116,14 @@ def gaussian_log_density(covariance: Any, x: Any) -> Any:
         return bridge.give(_run(bridge, primitives.GAUSSIAN_LOG_DENSITY, dtype, operands, ())[0])
 
 
+def factor_backward(factor: Any, cotangent: Any, *, upper: bool) -> Any:
+    """The gradient in the matrix that was factored, for the suite. Both have one shape."""
+    with bridge_for(factor, "factor", cotangent, "cotangent") as bridge:
+        factor, dtype = _matrices(bridge, factor, "factor", upper)
+        operands = factor, bridge.take(cotangent, "cotangent")
+        return bridge.give(_run(bridge, primitives.FACTOR_BACKWARD, dtype, operands, (upper,))[0])
+
+
 @uncompiled
 def plan(a: Any, *, upper: bool = False) -> Plan:
     with bridge_for(a, "a") as bridge:

@@ -8,18 +8,10 @@
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 density_gradient(const Scalar* input, LAYOUT from, Scalar* output, LAYOUT to, Index count, const Scalar* solutions,
                  LAYOUT solution_layout, const Real* weights, LAYOUT weight_layout, Index order) {
-  __shared__ Scalar vectors[MATRICES][ROWS * P + 1];
-  Tile tile(order);
-  Scalar* const z = vectors[tile.slot];
-  const Index member = Index(blockIdx.x) * MATRICES + tile.slot;
-  const int height = MATRICES == 1 || member < count ? tile.n : 0;
-  tile.load<Shape::TRIANGLE>(input + from.offset(member), from.row, from.column, height);
-  solutions += solution_layout.offset(member);
-#pragma unroll 1
-  for (int j = threadIdx.x % GROUP; j < height; j += GROUP) z[j] = solutions[j * solution_layout.row];
-  const int valid_rows = invert_tile(tile);
-  if (!height) return;
-  const Real weight = weights[weight_layout.offset(member)];
-  tile.transform([&](int i, int j, Scalar inverse) { return gradient_entry(inverse, z[i], z[j], weight); });
-  tile.store<Shape::TRIANGLE, Above::CONJUGATES>(output + to.offset(member), to.row, to.column, height, valid_rows);
+  invert_member(input, from, output, to, count, order, [&](Tile& tile, Index member) {
+    const Scalar* z = solutions + solution_layout.offset(member);
+    const Real weight = weights[weight_layout.offset(member)];
+    const auto entry = [&](int i) { return z[min(i, tile.n - 1) * solution_layout.row]; };
+    tile.transform([&](int i, int j, Scalar inverse) { return gradient_entry(inverse, entry(i), entry(j), weight); });
+  });
 }

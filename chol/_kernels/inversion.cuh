@@ -7,11 +7,17 @@
 #pragma once
 #include "tile.cuh"
 
-// Returns how many rows are valid: all, or for a failed factor none.
-__device__ inline int invert_tile(Tile& tile) {
+// Reads a factor and writes all of X, which is NaN for a failed one. Before that, finish(tile, member) may change X.
+template <typename Finish>
+__device__ inline void invert_member(const Scalar* input, const Layout& from, Scalar* output, const Layout& to,
+                                     Index count, Index order, Finish finish) {
   __shared__ Real scales[MATRICES][N | 1];
+  Tile tile(order);
   auto& at = tile.at;
   const int n = tile.n, p = tile.p, q = tile.q;
+  const Index member = Index(blockIdx.x) * MATRICES + tile.slot;
+  const int height = MATRICES == 1 || member < count ? n : 0;
+  tile.load<Shape::TRIANGLE>(input + from.offset(member), from.row, from.column, height);
   tile.each_diagonal([&](int j, Real diagonal) { scales[tile.slot][j] = reciprocal(diagonal); });
   const int valid_rows = tile.first_bad_pivot() < n ? 0 : n;
 
@@ -49,5 +55,8 @@ __device__ inline int invert_tile(Tile& tile) {
       for (int a = first_row(c); a < ROWS; ++a) at[a][c] = plus_product(at[a][c], rows[a], columns[c]);
     }
   });
-  return valid_rows;
+
+  if (!height) return;
+  finish(tile, member);
+  tile.store<Shape::TRIANGLE, Above::CONJUGATES>(output + to.offset(member), to.row, to.column, n, valid_rows);
 }

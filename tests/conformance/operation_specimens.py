@@ -84,7 +84,19 @@ def svd(a):
     return [u * turn, s, vh * turn.conj()[:, None]]
 
 
-CORRECT = {"triangular-solve": "triangular_solve", "lu": "lu", "qr": "qr", "eigh": "eigh", "svd": "svd"}
+@target(operation="cholesky-gradient")
+def cholesky_gradient(a, cotangent, upper, halved=True, masked=True):
+    factor = np.linalg.cholesky(finite(np.tril(dagger(a) if upper else a)))
+    product = dagger(factor) @ (dagger(cotangent) if upper else cotangent)
+    middle = np.tril(product) + dagger(np.tril(product, -1 if halved else 0)) if masked else product
+    solve = functools.partial(triangular_solve, upper=False, unit_diagonal=False)
+    return solve(factor, solve(factor, middle / 2, left=True, adjoint=True), left=False, adjoint=False)
+
+
+CORRECT = {
+    name: name.replace("-", "_")
+    for name in ("triangular-solve", "lu", "qr", "eigh", "svd", "cholesky-gradient")
+}
 
 
 def wrong(operation, check, cases="general/*"):
@@ -298,3 +310,41 @@ def svd_refuses_wide_matrices(a):
     if a.shape[-2] < a.shape[-1]:
         raise ValueError("m < n")
     return svd(a)
+
+
+wrong_gradient = functools.partial(wrong, "cholesky-gradient", cases="integer-factor/*")
+
+
+@wrong_gradient("accuracy")
+def gradient_counts_the_diagonal_twice(a, cotangent, upper):
+    return cholesky_gradient(a, cotangent, upper, halved=False)
+
+
+@wrong_gradient("accuracy")
+def gradient_uses_the_whole_cotangent(a, cotangent, upper):
+    return cholesky_gradient(a, cotangent, upper, masked=False)
+
+
+@wrong_gradient("accuracy")
+def gradient_is_folded_into_one_triangle(a, cotangent, upper):
+    gradient = cholesky_gradient(a, cotangent, upper)
+    return np.tril(gradient) + np.tril(gradient, -1)
+
+
+@wrong_gradient("accuracy")
+def gradient_has_the_other_complex_convention(a, cotangent, upper):
+    return cholesky_gradient(a, cotangent.conj(), upper).conj()
+
+
+@wrong_gradient("accuracy", cases="condition-2/*/float32/*")
+def gradient_multiplies_in_tf32(a, cotangent, upper):
+    rounded = (copied(cotangent).view(np.uint32) + 0x1000 & 0xFFFFE000).view(np.float32)
+    return cholesky_gradient(a, rounded, upper)
+
+
+@wrong_gradient("missed-failure", cases="negative-pivot*")
+def gradient_of_a_failure_is_zero(a, cotangent, upper):
+    try:
+        return cholesky_gradient(a, cotangent, upper)
+    except np.linalg.LinAlgError:
+        return np.zeros_like(a)

@@ -70,7 +70,7 @@ def operations_of(found):
 @pytest.mark.parametrize("operation", GROUPS[1:])
 def test_a_correct_function_passes(operation):
     small = [case for case in cases.suite("quick", operation) if case.n <= 129]
-    found = list(results(CORRECT[operation], small[::2]))
+    found = list(results(CORRECT[operation], small[:: 1 + (len(small) > 200)]))
     assert [(r.case.id, r.findings, r.detail) for r in found if r.status is not Status.PASS] == []
     assert len(found) > 100
 
@@ -94,6 +94,11 @@ def test_every_operation_and_every_check_that_cholesky_lacks_has_a_wrong_functio
             "solve_transposes_without_conjugating",
             "triangular-solve3+right+adjoint:dense-factor/n9/b3/complex64/upper/fortran",
             "triangular-solve1+adjoint:dense-factor/n[12]/single/complex64/lower/c",
+        ),
+        (
+            "gradient_is_folded_into_one_triangle",
+            "cholesky-gradient:wishart/n9/b3/complex64/upper/fortran",
+            "cholesky-gradient:*/n2/single/float64/lower/c",
         ),
         ("lu_does_not_pivot", "lu:general/n17x8/b3/float32/full/c", "lu:*/single/float64/full/c"),
         ("lu_info_from_zero", "lu:zero-column@5/n8/b3/float32/full/c", "lu:zero-column@2/n2/single/*"),

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from chol.errors import InputError
 from chol_conformance.model.case import Operation
 from chol_conformance.operations.cholesky import Factor, Inverse, Solve
+from chol_conformance.operations.cholesky_gradient import CholeskyGradient
 from chol_conformance.operations.definition import Definition
 from chol_conformance.operations.eigh import Eigh
 from chol_conformance.operations.lu import Lu
@@ -16,7 +17,18 @@ from chol_conformance.operations.svd import Svd
 from chol_conformance.operations.triangular_solve import TriangularSolve
 
 DEFINITIONS: dict[Operation, Definition] = {
-    each.name: each for each in (Factor(), Solve(), Inverse(), TriangularSolve(), Lu(), Qr(), Eigh(), Svd())
+    each.name: each
+    for each in (
+        Factor(),
+        Solve(),
+        Inverse(),
+        TriangularSolve(),
+        Lu(),
+        Qr(),
+        Eigh(),
+        Svd(),
+        CholeskyGradient(),
+    )
 }
 GROUPS = tuple(dict.fromkeys(definition.group for definition in DEFINITIONS.values()))
 CHOICES = tuple(dict.fromkeys((*GROUPS, *map(str, DEFINITIONS), "all")))

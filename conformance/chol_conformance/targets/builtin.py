@@ -15,6 +15,7 @@ _THREADS = (Scenario.PLAIN, Scenario.THREADS)
 _STREAMS = (*_THREADS, Scenario.STREAM)
 _GRAPHS = (*_STREAMS, Scenario.GRAPH)
 _DECOMPOSITIONS = ("lu", "qr", "eigh", "svd")
+_GRADIENT = "cholesky-gradient"
 
 
 def builtin_targets() -> Iterator[Target]:
@@ -35,13 +36,16 @@ def _chol() -> Iterator[Target]:
             ignores_imaginary_diagonal=True,
             fills_failure_with_nan=True,
             broadcasts=True,
-        )
+        ).including("triangular-solve", _GRADIENT, scenarios=scenarios)
         yield Target(name, f"chol on the {where}", "chol", contract, device, needs, "auto")
-        factor_only = replace(contract, operations=(Operation.FACTOR,))  # solve and inverse take no method
+        factor_only = replace(
+            contract, operations=(Operation.FACTOR,), departures=()
+        )  # no other takes a method
         for method in chol.METHODS[device.value]:
             about = f"chol on the {where}, method={method!r}"
             yield Target(f"{name}-{method}", about, "chol", factor_only, device, needs, method)
     about = "chol on the GPU, on PyTorch tensors"
+    contract = contract.including(_GRADIENT, scenarios=_STREAMS)
     yield Target("chol-torch-cuda", about, "chol", contract, Device.CUDA, ("torch",), "auto", "torch")
 
 
@@ -80,7 +84,7 @@ def _cupy() -> Iterator[Target]:
 def _torch() -> Iterator[Target]:
     def contract(*scenarios: Scenario) -> Contract:
         base = Contract(scenarios=scenarios, failure=Failure.INFO, factor_reads=Reads.BOTH)
-        return base.including("solve", "inverse", "triangular-solve", *_DECOMPOSITIONS)
+        return base.including("solve", "inverse", "triangular-solve", *_DECOMPOSITIONS, _GRADIENT)
 
     # Only cholesky_ex promises not to wait for the device.
     cuda, needs = contract(*_STREAMS).including("factor", scenarios=_GRAPHS), ("torch",)
@@ -112,7 +116,7 @@ def _torch() -> Iterator[Target]:
 def _jax() -> Iterator[Target]:
     contract = (
         Contract(reads=Reads.BOTH, failure=Failure.NAN, keeps_leading_block=False)
-        .including("solve")
+        .including("solve", _GRADIENT)
         .including("triangular-solve", *_DECOMPOSITIONS, reads=Reads.NAMED)
     )
     cpu = Target("jax", "jax.numpy.linalg and jax.scipy.linalg", "jax", contract, Device.CPU, ("jax",))

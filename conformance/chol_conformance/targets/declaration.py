@@ -61,7 +61,8 @@ def target(
         def my_cholesky(a, upper): ...
 
     Args:
-        operation: What it computes: "cholesky", "triangular-solve", "lu", "qr", "eigh" or "svd".
+        operation: What it computes: "cholesky", "triangular-solve", "lu", "qr", "eigh", "svd" or
+            "cholesky-gradient".
         device: "cpu", "cuda" or "metal".
         arrays: Whose arrays it takes and returns: "numpy", "cupy", "torch", "jax" or "mlx".
             On "cuda" the default is "cupy".

@@ -24,6 +24,12 @@ def solve(factor: Native, b: Native, *, upper: bool) -> Native:
     return jax.scipy.linalg.cho_solve((factor, not upper), b)
 
 
+def cholesky_gradient(a: Native, cotangent: Native, *, upper: bool) -> Native:
+    """JAX's cotangents are the conjugates of PyTorch's."""
+    _, pull_back = jax.vjp(lambda a: jax.numpy.linalg.cholesky(a, upper=upper), a)
+    return pull_back(cotangent.conj())[0].conj()
+
+
 def triangular_solve(
     a: Native, b: Native, *, upper: bool, left: bool, adjoint: bool, unit_diagonal: bool
 ) -> Native:

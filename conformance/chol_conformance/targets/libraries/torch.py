@@ -28,6 +28,12 @@ def inverse(factor: Native, *, upper: bool) -> Native:
     return torch.cholesky_inverse(factor, upper=upper)
 
 
+def cholesky_gradient(a: Native, cotangent: Native, *, upper: bool) -> Native:
+    a = a.detach().requires_grad_()
+    result, info = torch.linalg.cholesky_ex(a, upper=upper)
+    return torch.autograd.grad(result, a, cotangent)[0], info
+
+
 def triangular_solve(
     a: Native, b: Native, *, upper: bool, left: bool, adjoint: bool, unit_diagonal: bool
 ) -> Native:
