@@ -66,8 +66,9 @@ def checked_jitters(jitters: Any, dtype: np.dtype[Any]) -> tuple[float, ...]:
     if isinstance(jitters, np.ndarray):
         jitters = jitters.tolist()
     values = jitters if isinstance(jitters, list | tuple | range) else [jitters]
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
     for value in values:
-        if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        if isinstance(value, bool) or not isinstance(value, int | float):
             raise InputTypeError(
                 f"`jitters` holds a {type(value).__name__}. Pass plain numbers, such as [1e-6, 1e-4]. "
                 "They serve the whole batch."
@@ -78,7 +79,7 @@ def checked_jitters(jitters: Any, dtype: np.dtype[Any]) -> tuple[float, ...]:
         )
     least, most = (2.0**-149, 3.4e38) if is_single else (5e-324, 1.79e308)
     for before, value in zip([0, *values], values, strict=False):
-        if not (before < value and least <= float(min(value, 1.797e308)) <= most):
+        if not (before < value and least <= value <= most):
             raise InputError(
                 f"`jitters` is {jitters}. Pass positive numbers that {dtype} can hold, in increasing order. "
                 "The first try is always with none."

@@ -5,7 +5,15 @@ import re
 import numpy as np
 import pytest
 
-from chol._kernels.mappings import blocked_mapping, fused_mapping, largest, substitution_constants
+from chol._kernels.mappings import (
+    backward_flow_mapping,
+    backward_mapping,
+    blocked_mapping,
+    fused_mapping,
+    largest,
+    solve_flow_mapping,
+    substitution_constants,
+)
 from chol._kernels.sources import source
 
 DTYPES = [np.dtype(code) for code in "fdFD"]
@@ -34,6 +42,27 @@ def test_every_kernel_compiles_to_ieee_arithmetic_that_fits_the_card(nvrtc, card
         _, ptx, log = nvrtc.compiler_for(card).compile(kernel.text(), kernel.file, "--ptxas-options=-v")
         assert "fma.rn" in ptx or kernel.file in ("triangle.cu", "dense.cu")
         assert not re.findall(r"\S*\.(?:ftz|approx|tf32)\S*", ptx), kernel.file
+        assert max(map(int, re.findall(r"(\d+) bytes smem", log)), default=0) + dynamic <= SHARED_BYTES[card]
+
+
+@pytest.mark.parametrize(("card", "dtype"), [((7, 5), DTYPES[3]), ((12, 0), DTYPES[0])], ids=str)
+def test_the_kernels_of_the_other_primitives_compile_and_fit_the_card(nvrtc, card, dtype):
+    """Only the logarithm, which is CUDA's, starts from an approximation."""
+    fused, blocked = fused_mapping(7, dtype).constants(), blocked_mapping(1, 10, dtype)
+    back, solve = backward_flow_mapping(10, dtype), solve_flow_mapping(10, dtype)
+    for kernel, dynamic in [
+        *((source(file, dtype, **fused), 0) for file in ("density.cu", "density_gradient.cu", "jitter.cu")),
+        (source("backward.cu", dtype, **backward_mapping(7, dtype).constants(exact=False)), 0),
+        (source("backward_flow.cu", dtype, **back.constants(exact=False)), back.flow_bytes),
+        (source("triangular_flow.cu", dtype, **solve.constants(exact=False), CONJUGATED=0), solve.flow_bytes),
+        (source("triangular_resident.cu", dtype, **substitution_constants(12, 1)), 0),
+        (source("triangular_relay.cu", dtype, WIDTH=1), 0),
+        (source("retry.cu", dtype, **blocked.constants()), blocked.n * blocked.line_bytes),
+        (source("terms.cu", dtype), 0),
+    ]:
+        _, ptx, log = nvrtc.compiler_for(card).compile(kernel.text(), kernel.file, "--ptxas-options=-v")
+        allowed = {"rcp.approx.ftz.f64"} if "log(" in kernel.text() else set()
+        assert set(re.findall(r"\S*\.(?:ftz|approx|tf32)\S*", ptx)) <= allowed, kernel.file
         assert max(map(int, re.findall(r"(\d+) bytes smem", log)), default=0) + dynamic <= SHARED_BYTES[card]
 
 

@@ -6,23 +6,27 @@ import math
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import chol
-from chol._gpu import operations
+from chol._gpu import operations, primitives
 from chol._gpu.layout import View, dense_strides
 from chol._gpu.methods import substitution, trsm
 from chol._gpu.plans import STREAM, WORKSPACE, Call, Launch, Repeat, Slot
+from chol._primitives import PRIMITIVES
 from chol._tuning.architectures import DEFAULT
 from chol.cuda import cublas, cusolver, driver
 
 PROTOTYPES = driver.PROTOTYPES | cusolver.PROTOTYPES | cublas.PROTOTYPES
+KINDS = {"LAYOUT": bytes, "JITTERS": bytes, "Index": int}
 
 
 class Card:
     settings = DEFAULT
+    device = SimpleNamespace(name="a card that has not been tuned")
 
     def __init__(self, shared=227, libraries=True):
         self.shared_limit, self.has_libraries = (shared - 8) * 1024, lambda: libraries
@@ -48,6 +52,15 @@ def many_plans(card):
                 yield operations.solve(card, a, b, True, way)
         for way in (None, trsm.inverse):
             yield operations.inverse(card, a, False, way)
+        z = form(count, n, dtype=dtype)
+        for b, row_major in ((form(n, dtype=dtype), False), (a, False), (a, True)):
+            yield primitives.solve_triangular(card, a, b, True, True, row_major, False, row_major)
+        yield primitives.factor_backward(card, a, a, False, False)
+        yield primitives.logdet(card, a, False)
+        yield primitives.gaussian_log_density(card, a, z, False)
+        yield primitives.gaussian_log_density(card, form(n, n, dtype=dtype), z, False)
+        yield primitives.gaussian_backward(card, a, z, form(count, dtype=dtype.lower()), False)
+        yield primitives.factor_with_jitter(card, a, True, (1.0, 2.0), False)
 
 
 def launches(plan):
@@ -71,7 +84,7 @@ def library_calls(plan):
 def parameters(source, name):
     """For each parameter of a kernel, what must be passed."""
     declared = re.search(rf"__global__[^{{]*?\b{name}\(([^)]*)\)", source.text())[1].split(",")
-    return [Slot if "*" in each else {"LAYOUT": bytes, "Index": int}[each.split()[0]] for each in declared]
+    return [Slot if "*" in each else KINDS[each.split()[0]] for each in declared]
 
 
 @pytest.mark.parametrize("shared", [64, 99, 227])
@@ -151,6 +164,26 @@ def test_without_the_libraries_large_solves_and_inverses_use_our_own_kernels():
 def test_factoring_in_place_needs_no_temporary_matrix(method):
     a = form(100, 128, 128)
     assert operations.factor_into(Card(), a, False, method, a, False).workspace < 128 * 128
+
+
+@pytest.mark.parametrize("primitive", PRIMITIVES, ids=str)
+@pytest.mark.parametrize("n", [0, 5, 300])
+def test_a_primitives_results_lie_as_it_declares(primitive, n):
+    forms = [form(3, *[n] * rank, dtype="F" if rank else "f") for rank in primitive.operand_ranks]
+    for flag in (False, True):
+        options = [{"method": "auto", "jitters": (1.0,)}.get(name, flag) for name in primitive.options]
+        outputs = primitive.outputs(np.dtype("F"), [each[1] for each in forms], options)
+        assert [result[:3] for result in primitive.plan(Card(), *forms, *options, False).results] == list(
+            outputs
+        )
+
+
+def test_points_that_share_a_triangle_become_columns_of_one_system():
+    flags = False, True, False, False, False
+    many = primitives.solve_triangular(Card(), form(500, 500), form(20, 50, 500, 1), *flags)
+    assert [(each.name, each.arguments[6:9]) for each in launches(many)] == [
+        ("triangular_flow", (1, 500, 1000))
+    ]
 
 
 def test_a_layout_addresses_what_numpy_does():
