@@ -9,9 +9,11 @@ import numpy as np
 from chol import _cpu, _primitives
 from chol._cpu import triangular
 from chol._cpu.namespace import NUMPY
-from chol._namespace import Array
+from chol._namespace import Array, adjoint, as_factor
 
 Results = tuple[Array, ...]
+
+_BLOCK = 96  # columns, in the blocked backward
 
 
 def factor(a: Array, upper: bool, method: str) -> Results:
@@ -28,6 +30,27 @@ def inverse(factor: Array, upper: bool) -> Results:
 
 def solve_triangular(factor: Array, b: Array, *options: bool) -> Results:
     return (triangular.solve(factor, b, *options),)
+
+
+@np.errstate(all="ignore")
+def factor_backward(factor: Array, cotangent: Array, upper: bool) -> Results:
+    """Murray's blocked form: `tril(X L) = G / 2` is solved by blocks of columns, from the last."""
+    n = factor.shape[-1]
+    if n < 2 * _BLOCK:
+        return _backward_at_once(factor, cotangent, upper)
+    if upper:  # then A^T = L L^H, with L = U^T
+        return (factor_backward(factor.mT, cotangent.mT, False)[0].mT,)
+    x = np.empty(factor.shape, factor.dtype)
+    for start in reversed(range(0, n, _BLOCK)):
+        own, later = slice(start, start + _BLOCK), slice(start + _BLOCK, n)
+        square, below = as_factor(NUMPY, factor[..., own, own], False), factor[..., later, own]
+        rest = cotangent[..., later, own] / 2 - x[..., later, later] @ below
+        x[..., later, own] = triangular.solve(square, rest, False, False, False, False)
+        x[..., own, later] = adjoint(x[..., later, own])
+        rest = cotangent[..., own, own] - 2 * x[..., own, later] @ below
+        (x[..., own, own],) = _backward_at_once(square, rest, False)
+    x[np.isnan(logdet(factor)[0])] *= np.nan
+    return (x,)
 
 
 def factor_with_jitter(a: Array, upper: bool, jitters: Sequence[float]) -> Results:
@@ -56,7 +79,7 @@ def _composed(primitive: _primitives.Primitive) -> Callable[..., Results]:
     return run
 
 
-factor_backward = _composed(_primitives.FACTOR_BACKWARD)
+_backward_at_once = _composed(_primitives.FACTOR_BACKWARD)
 logdet = _composed(_primitives.LOGDET)
 gaussian_log_density = _composed(_primitives.GAUSSIAN_LOG_DENSITY)
 gaussian_backward = _composed(_primitives.GAUSSIAN_BACKWARD)

@@ -8,6 +8,14 @@
 #include "gaussian.cuh"
 #include "tile.cuh"
 
+// Shares out the entries of a vector, and then waits for the group.
+template <typename Visit>
+__device__ inline void each_entry(int n, Visit visit) {
+#pragma unroll 1
+  for (int j = threadIdx.x % GROUP; j < n; j += GROUP) visit(j);
+  sync_group();
+}
+
 // `points` are columns. The densities and `solutions` are dense.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 density(const Scalar* input, LAYOUT from, Scalar* output, LAYOUT to, Index count, const Scalar* points,
@@ -20,20 +28,15 @@ density(const Scalar* input, LAYOUT from, Scalar* output, LAYOUT to, Index count
   Real *const scales = all_scales[tile.slot], *const terms = all_terms[tile.slot];
   const Index member = Index(blockIdx.x) * MATRICES + tile.slot;
   const int height = MATRICES == 1 || member < count ? n : 0;
-  const auto each_entry = [&](auto visit) {
-#pragma unroll 1
-    for (int j = threadIdx.x % GROUP; j < n; j += GROUP) visit(j);
-    sync_group();
-  };
 
   tile.load<Shape::TRIANGLE>(input + from.offset(member), from.row, from.column, height);
   points += point_layout.offset(member);
-  each_entry([&](int j) { vector[j] = height ? points[j * point_layout.row] : from_real(0); });
+  each_entry(n, [&](int j) { vector[j] = height ? points[j * point_layout.row] : from_real(0); });
   tile.factor();
   tile.each_diagonal([&](int j, Real pivot) { terms[j] = pivot; });
   const int valid_rows = tile.first_bad_pivot();
   tile.store<Shape::TRIANGLE, Above::ZEROS>(output + to.offset(member), to.row, to.column, height, valid_rows);
-  each_entry([&](int j) { scales[j] = reciprocal(terms[j]); });
+  each_entry(n, [&](int j) { scales[j] = reciprocal(terms[j]); });
 
   tile.each_column([&](int b, int owner) {
     const int k = Q * b + owner;
@@ -47,7 +50,7 @@ density(const Scalar* input, LAYOUT from, Scalar* output, LAYOUT to, Index count
     }
     sync_group();
   });
-  each_entry([&](int j) {
+  each_entry(n, [&](int j) {
     vector[j] = times(vector[j], scales[j]);
     terms[j] = plus_square(log_square(terms[j]), vector[j]);
   });
@@ -67,7 +70,7 @@ density(const Scalar* input, LAYOUT from, Scalar* output, LAYOUT to, Index count
       sync_group();
     }
   }
-  each_entry([&](int j) {
+  each_entry(n, [&](int j) {
     if (height) solutions[member * n + j] = valid_rows < n ? not_a_number() : times(vector[j], scales[j]);
   });
 

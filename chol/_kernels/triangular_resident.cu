@@ -3,6 +3,16 @@
 // Thread mapping and memory plan: resident.cuh.
 #include "resident.cuh"
 
+// Calls visit(entry, its row less the lane's first, its column).
+template <typename Visit>
+__device__ inline void each_entry(Scalar (&x)[ROWS][WIDTH], Index first, Visit visit) {
+#pragma unroll
+  for (int a = 0; a < ROWS; ++a) {
+#pragma unroll
+    for (int c = 0; c < WIDTH; ++c) visit(x[a][c], P * a, first + c);
+  }
+}
+
 // With `conjugate`, the system is conj(T) x = b.
 extern "C" __global__ void __launch_bounds__(256)
 triangular_resident(const Scalar* triangles, LAYOUT layout, const Scalar* b, LAYOUT from, Scalar* output, LAYOUT to,
@@ -24,20 +34,14 @@ triangular_resident(const Scalar* triangles, LAYOUT layout, const Scalar* b, LAY
   const Index step = Index(gridDim.y) * groups * WIDTH;
   for (Index first = (blockIdx.y * groups + group) * WIDTH; __any_sync(~0u, first < columns); first += step) {
     Scalar x[ROWS][WIDTH];
-    const auto each_entry = [&](auto visit) {
-#pragma unroll
-      for (int a = 0; a < ROWS; ++a) {
-#pragma unroll
-        for (int c = 0; c < WIDTH; ++c) visit(x[a][c], P * a, first + c, p + P * a < n && first + c < columns);
-      }
-    };
-    each_entry([&](Scalar& entry, int i, Index j, bool inside) {
-      entry = inside ? b[i * from.row + j * from.column] : from_real(0);
+    each_entry(x, first, [&](Scalar& entry, int i, Index j) {
+      entry = p + i < n && j < columns ? b[i * from.row + j * from.column] : from_real(0);
       if (conjugate) entry = conj(entry);
     });
     sweep<false, Scalar>(x, triangle, n, p);
-    each_entry([&](Scalar entry, int i, Index j, bool inside) {
-      if (inside && wanted < count) output[i * to.row + j * to.column] = conjugate ? conj(entry) : entry;
+    each_entry(x, first, [&](Scalar entry, int i, Index j) {
+      if (p + i < n && j < columns && wanted < count)
+        output[i * to.row + j * to.column] = conjugate ? conj(entry) : entry;
     });
   }
 }

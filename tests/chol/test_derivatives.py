@@ -111,3 +111,16 @@ def test_nan_stays_in_its_own_member_and_in_the_unread_triangle(primitive, dtype
         slope = rule.jvp(NUMPY, operands, results, [np.ones_like(o) for o in operands], *options)[0]
     for derivative in (gradient, slope):
         assert np.isnan(derivative.reshape(3, -1)).any(axis=1).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_blocked_backward_is_the_formula(wishart, dtype, upper):
+    factor = np.linalg.cholesky(wishart(200, (2,), dtype)) + np.triu(np.full((200, 200), np.nan), 1)
+    factor[1, 3, 3] = 0
+    operands = factor.mT if upper else factor, normal(np.random.default_rng(2), factor.shape, dtype)
+    (blocked,) = primitives.FACTOR_BACKWARD.on_cpu(*operands, upper)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(
+            blocked, *primitives.FACTOR_BACKWARD.composed(NUMPY, *operands, upper), atol=1e-12
+        )
+    np.testing.assert_array_equal(blocked[0], blocked[0].mT.conj())

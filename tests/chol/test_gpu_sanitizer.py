@@ -16,15 +16,17 @@ import chol
 @pytest.mark.gpu
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 @pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
-def test_our_kernels_are_clean(tool, dtype):
+@pytest.mark.parametrize("part", ["cholesky", "primitives"])
+def test_our_kernels_are_clean(part, tool, dtype):
     if not (sanitizer := shutil.which("compute-sanitizer")):
         pytest.skip("compute-sanitizer is not on PATH")
     kernels = (
         "factor|invert|blocked|substitute|stream_|relay_|gram|copy_|complete|correct_|void_|point_|unit_"
+        "|triangular_|backward|density|logdet|finish_|jitter|retry|conclude"
     )
     command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", f"--kernel-name=regex=^({kernels})"]
     run = subprocess.run(
-        [*command, sys.executable, __file__, dtype], capture_output=True, text=True, check=False
+        [*command, sys.executable, __file__, dtype, part], capture_output=True, text=True, check=False
     )
     print(run.stdout[-4000:], run.stderr[-4000:])
     assert run.returncode == 0
@@ -78,5 +80,39 @@ def exercise():
     print("exercised")
 
 
+def exercise_primitives():
+    import cupy
+
+    from chol._bridges.cupy import bridge_on
+    from chol._gpu import primitives
+    from chol._gpu.methods import triangular
+    from chol._primitives import FACTOR_BACKWARD, GAUSSIAN_BACKWARD
+
+    def run(primitive, *arrays, options=()):
+        bridge_on(0).run(primitive, [bridge_on(0).take(array, "") for array in arrays], options)
+
+    cupy.cuda.set_allocator(None)
+    dtype = np.dtype(sys.argv[1])
+    for n, method in ((6, "fused"), (50, "fused"), (140, "blocked")):
+        host = np.tile(n * np.eye(n, dtype=dtype) + 1, (3, 1, 1))
+        host[1, n // 2, n // 2] = -1
+        a = cupy.asarray(host)
+        with patch.object(primitives, "_fastest", lambda *_, method=method: method):
+            factor = chol.cholesky_with_jitter(a, [0.5, 2]).factor
+            density = chol.gaussian_log_density(a, a[:, 0])
+        chol.logdet(factor)
+        run(GAUSSIAN_BACKWARD, factor, a[:, 0], density)
+        for upper in (False, True):
+            run(FACTOR_BACKWARD, factor, a, options=(upper,))
+            for columns, way in (
+                (5, triangular.resident if n < 32 else triangular.relay),
+                (n, triangular.flow),
+            ):
+                with patch.object(triangular, "choose", lambda *_, way=way: way):
+                    chol.solve_triangular(a, a[..., :columns], upper=upper)
+    cupy.cuda.Device().synchronize()
+    print("exercised")
+
+
 if __name__ == "__main__":
-    exercise()
+    exercise_primitives() if sys.argv[2:] == ["primitives"] else exercise()
