@@ -229,7 +229,7 @@ def test_a_sound_lapack_passes_every_operation(folder):
         found = [try_case(worker, case).result for case in ordinary.values()]
     assert [(r.case.id, r.findings, r.detail) for r in found if r.status.is_fault] == []
     passed = {(r.case.operation, r.case.dtype) for r in found if r.status is Status.PASS}
-    assert len(passed) == 4 * len(DEFINITIONS)
+    assert len(passed) == 4 * (len(DEFINITIONS) - 1)  # LAPACK has no gradient
 
 
 FAULTY_POTRF = """
