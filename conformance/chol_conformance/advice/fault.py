@@ -46,8 +46,8 @@ class Span:
             start = f"from {self.first_bad} or earlier"
         if self.first_good:
             return f"{start}, fixed in {self.first_good}{_doubt(self.unrecorded_after)}"
-        if self.last_good is None and self.first_bad == self.last_bad:
-            return f"seen in {self.first_bad}"
+        if self.first_bad == self.last_bad:
+            return start if self.last_good else f"seen in {self.first_bad}"
         return f"{start}, still in {self.last_bad}"
 
 

@@ -85,12 +85,15 @@ def _admitted(name: str, members: Family, own: Sequence[Binary], used: bool, pyt
         how = f"For {' and '.join(map(str, carriers))}, uv takes the newest"
         if (subject := questions.of_resolution(name, resolved, how)).package:
             return subject
-    if not used:
+    optional = _bounds(members.wheels[0].requirements)
+    # Cython compresses its strings, so a file's name may be the only sign that it opens a library.
+    named = any(library in path for path in members.files for library in LIBRARIES)
+    if not (used or optional or named):
         return Subject(name, notes=("It neither requires nor is seen to call cuSOLVER or cuBLAS.",))
     note = "It requires no cuSOLVER or cuBLAS, so its users may have any."
-    lines = (str(each.marker) for each in _bounds(members.wheels[0].requirements))
+    lines = (str(each.marker) for each in optional)
     if extras := sorted({extra for line in lines for extra in re.findall(r'extra == "(.+?)"', line)}):
-        note += f" To ask about an extra, add it to the path: '....whl[{extras[0]}]'."
+        note += f" For the range of its extra, add [{extras[0]}] to its path."
     return bounded(name, built_for, note)
 
 

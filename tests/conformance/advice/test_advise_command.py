@@ -226,6 +226,11 @@ def test_a_wheel_that_opens_cusolver_is_taken_to_call_every_routine_of_its_own_m
     assert advise(f"{path}[cuda]").code == 0
 
 
+def test_a_wheel_whose_only_sign_of_cuda_is_an_extra_is_still_answered_for(advise, wheel):
+    assert advise(wheel("cuda-toolkit[cusolver]==12.*; extra == 'ctk'", links=None)).code == 1
+    assert advise(wheel("numpy", links=None)).code == 5
+
+
 def test_a_wheel_is_not_sent_to_a_release_that_lacks_what_it_imports(advise, history, recorded, wheel):
     history(recorded("12.1.1"), recorded("12.9.1", LU))
     reply = advise(wheel(calls=["cusolverDnSgetrf", "cusolverDnXgeev"]), "--json")
