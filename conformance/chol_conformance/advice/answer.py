@@ -67,10 +67,11 @@ def exit_code(answers: Sequence[Answer]) -> ExitCode:
 def answer(subject: Subject, found: FaultList, usual: FaultList) -> Answer:
     """`usual` is `found` without a user's own records. A recorded release was tested for all its faults."""
     faults = found.nvidia
-    candidates = [release for release in found.routines if release not in subject.unfit]
+    tested = [release for release in found.whole if _is_tested(release, found, usual)]
+    candidates = [release for release in tested if release not in subject.unfit]
     whole = [release for release, which in subject.admitted.items() if which == BOTH]
-    recorded = [release for release in whole if _is_tested(releases.representative(release), found, usual)]
-    witnesses = dict(_witnesses(subject, found))
+    recorded = [release for release in whole if releases.representative(release) in tested]
+    witnesses = dict(_witnesses(subject, tested))
     admitted = sorted({releases.major(release) for release in subject.admitted})
     preferred = [releases.representative(release) for release in recorded]
     best = {major: choice.safest(faults, candidates, major, preferred) for major in pins.table()}
@@ -93,15 +94,15 @@ def answer(subject: Subject, found: FaultList, usual: FaultList) -> Answer:
 def _is_tested(release: str, found: FaultList, usual: FaultList) -> bool:
     names = {fault.id for fault in usual.nvidia if fault.harm.harmful}
     presence = (fault.at(release) for fault in found.nvidia if fault.id in names)
-    return release in found.routines and Presence.UNTESTED not in presence
+    return Presence.UNTESTED not in presence
 
 
-def _witnesses(subject: Subject, found: FaultList) -> Iterator[tuple[tuple[str, str], str]]:
+def _witnesses(subject: Subject, tested: Sequence[str]) -> Iterator[tuple[tuple[str, str], str]]:
     """For each admitted release and library, the recorded release that ran the same file."""
     shipped = pins.releases()
     for release, libraries in subject.admitted.items():
         for library in sorted(libraries):
-            same = [each for each in found.routines if shipped[each][library] == shipped[release][library]]
+            same = [each for each in tested if shipped[each][library] == shipped[release][library]]
             if same:
                 own = releases.representative(release)
                 yield (release, library), own if own in same else same[-1]
@@ -113,7 +114,12 @@ def _exposure(fault: Fault, subject: Subject, witnesses: Mapping[tuple[str, str]
     if not relevant:  # its version is in no release, so go by the one that came with the other library
         nearby = tuple(release for release in subject.admitted if _borders(fault, release))
         return Exposure(fault, (), nearby) if nearby else None
-    presence = {release: fault.at(witnesses.get((release, library), release)) for release in relevant}
+
+    def at(release: str) -> Presence:
+        own = fault.at(releases.representative(release))
+        return fault.at(witnesses.get((release, library), release)) if own is Presence.UNTESTED else own
+
+    presence = {release: at(release) for release in relevant}
     seen = tuple(release for release, each in presence.items() if each is Presence.SEEN)
     untested = (release for release, each in presence.items() if each is Presence.UNTESTED)
     possible = tuple(release for release in untested if _borders(fault, release))
@@ -121,11 +127,12 @@ def _exposure(fault: Fault, subject: Subject, witnesses: Mapping[tuple[str, str]
 
 
 def _borders(fault: Fault, release: str) -> bool:
-    """Whether the release has the fault, or the tested one before or after it does."""
+    """Whether the release has the fault, or is untested and the tested one before or after it does."""
     tested = (name for name in pins.releases() if fault.at(name) is not Presence.UNTESTED)
     names = releases.in_order((*tested, release))
     at = names.index(release)
-    return any(fault.at(name) is Presence.SEEN for name in names[max(at - 1, 0) : at + 2])
+    near = names[max(at - 1, 0) : at + 2] if fault.at(release) is Presence.UNTESTED else [release]
+    return any(fault.at(name) is Presence.SEEN for name in near)
 
 
 def _beater(

@@ -19,7 +19,7 @@ class Choice:
         remaining: NVIDIA's faults that it has, worst first.
         avoided: Those that another release of the major has, and that it is free of.
         equals: The other recorded releases of the major that stand the same on every harmful fault.
-        unrecorded: The releases of the major of which nothing is known.
+        unrecorded: The releases of the major with no record, or only part of one.
         untested: The faults for which it was not tested.
     """
 

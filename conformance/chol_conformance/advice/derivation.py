@@ -43,6 +43,8 @@ class FaultList:
         releases: Those recorded, oldest first. A record of no CUDA release goes by its label.
         unrecorded: The declared faults that were met only outside the records.
         routines: For each release on which bare routines ran, those that did.
+        whole: Those of these releases on which every routine was tried. The others only place a fault's
+            edges, and are never recommended.
     """
 
     faults: tuple[Fault, ...]
@@ -50,6 +52,7 @@ class FaultList:
     cards: tuple[str, ...]
     unrecorded: tuple[Fault, ...]
     routines: Mapping[str, frozenset[str]]
+    whole: tuple[str, ...]
     _members: Mapping[tuple[str, Case, str], Fault] = field(repr=False)
 
     @property
@@ -58,7 +61,7 @@ class FaultList:
 
     def safest(self) -> dict[int, Choice]:
         """For each CUDA major version on which bare routines ran."""
-        found = {major: choice.safest(self.nvidia, list(self.routines), major) for major in pins.table()}
+        found = {major: choice.safest(self.nvidia, self.whole, major) for major in pins.table()}
         return {major: each for major, each in found.items() if each}
 
     def of(self, target: str, result: Result) -> Fault | None:
@@ -92,6 +95,8 @@ def derive(
         faults.append(_fault(key if isinstance(key, Declaration) else None, group, results, names, available))
         members |= {(each.run.target, each.result.case, each.result.cause): faults[-1] for each in group}
     others = (_unrecorded(each) for each in declarations.declared() if each not in groups)
+    tried, ran = (_routines(runs, scope, unsupported=each) for each in (True, False))
+    widest = max(tried.values(), key=len, default=frozenset())
     cards = {record.environment.gpu for _, record in runs if record.environment}
     return FaultList(
         tuple(sorted(faults, key=lambda fault: (fault.harm, -fault.cases, fault.id))),
@@ -102,7 +107,8 @@ def derive(
                 (f for f in others if f and scope.dtypes_of(f.target, f.case.operation)), key=lambda f: f.harm
             )
         ),
-        _routines_run(runs, scope),
+        ran,
+        tuple(release for release in ran if tried[release] >= widest),
         members,
     )
 
@@ -156,13 +162,16 @@ def _witness_results(runs: Sequence[tuple[Run, Record]], sightings: Iterable[Sig
     return results
 
 
-def _routines_run(runs: Sequence[tuple[Run, Record]], scope: Scope) -> dict[str, frozenset[str]]:
+def _routines(
+    runs: Sequence[tuple[Run, Record]], scope: Scope, *, unsupported: bool
+) -> dict[str, frozenset[str]]:
+    """For each release, the routines that have a result; with `unsupported`, even if that is all it says."""
     ran: dict[str, set[str]] = defaultdict(set)
     for run, record in runs:
         for operation, routine in routines.of_target(run.target).items():
             dtypes = scope.dtypes_of(run.target, operation) if releases.is_release(run.release) else ()
             asked = (r for r in record.results if r.case.operation == operation and r.case.dtype in dtypes)
-            if dtypes and any(result.status is not Status.UNSUPPORTED for result in asked):
+            if dtypes and any(unsupported or result.status is not Status.UNSUPPORTED for result in asked):
                 ran[run.release].add(routine)
     return {release: frozenset(ran[release]) for release in releases.in_order(ran)}
 

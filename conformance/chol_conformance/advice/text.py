@@ -135,7 +135,8 @@ def _coverage(answer: Answer) -> Iterator[str]:
     if subject.admitted and not answer.found.routines:
         yield "The records hold none of the calls that it makes."
     elif unrecorded := [release for release in answer.unrecorded if release in whole]:
-        yield f"Not recorded, and so not known to be safe: {spoken(unrecorded)}."
+        partly = any(releases.representative(release) in answer.found.routines for release in unrecorded)
+        yield f"Not recorded{' in full' * partly}, and so not known to be safe: {spoken(unrecorded)}."
     if answer.stand_ins and not answer.recorded:
         same = (f"{LIBRARIES[library]} is {each}'s" for (_, library), each in answer.stand_ins.items())
         yield f"Its {', and its '.join(dict.fromkeys(same))}, and is judged by that record."
@@ -242,12 +243,14 @@ def _pin(pin: Choice, answer: Answer, *, named: bool) -> Iterator[str]:
 
 def _basis(answers: Sequence[Answer]) -> Iterator[str]:
     found = answers[0].found
-    ran = {release for answer in answers for release in answer.found.routines}
+    ran = {release for answer in answers for release in answer.found.whole}
     recorded = [release for release in pins.releases() if releases.representative(release) in ran]
     if not recorded:
         return
+    partly = len(found.routines) - len(found.whole)
     yield (
-        f"This rests on {len(recorded)} of {len(pins.releases())} CUDA releases, whose bare routines ran on "
+        f"This rests on {len(recorded)} of {len(pins.releases())} CUDA releases"
+        f"{f' and on part of {partly} more' * bool(partly)}, whose bare routines ran on "
         f"{' and '.join(found.cards)}; another card may differ."
         + " A framework's answer is its cuSOLVER's and cuBLAS's: it may avoid a routine, or add faults."
         * any(answer.subject.package or answer.subject.frameworks for answer in answers)

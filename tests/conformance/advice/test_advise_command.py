@@ -133,6 +133,19 @@ def test_a_users_run_of_a_few_cases_does_not_make_a_release_recorded(advise, rec
     assert advise("cuda==13.4.3", "--records", tmp_path).code == 5
 
 
+def test_a_partly_recorded_release_places_an_edge_but_is_neither_cleared_nor_recommended(
+    advise, history, recorded
+):
+    only_lu = [record for record in recorded("13.4.1") if record.target == "cusolver-getrf"]
+    history(recorded("13.3.1", LU, NAN), only_lu)
+    reply = advise("cuda==13.3.1", "--json")
+    assert (reply.code, reply.answer["pins"][0]["release"]) == (0, "13.3.1")
+    assert "fixed in 13.4.1." in advise("cuda==13.3.1").words
+    reply = advise("cuda==13.4.1", "--json")
+    assert (reply.code, reply.faults) == (5, [NAN])
+    assert advise("cuda==13.4.1", "--operation", "lu").code == 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [

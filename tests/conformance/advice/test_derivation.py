@@ -28,8 +28,7 @@ def test_a_fault_that_comes_back_has_two_spans_whose_edges_name_the_unrecorded_r
         Span("12.9.0", "12.9.0", "12.8.2", None),
     )
     assert fault.history == (
-        "from 12.0.0 or earlier, fixed in 12.1.1 (or in unrecorded 12.0.1, 12.1.0); "
-        "again from 12.9.0"
+        "from 12.0.0 or earlier, fixed in 12.1.1 (or in unrecorded 12.0.1, 12.1.0); again from 12.9.0"
     )
     assert [each.versions for each in known.expectations(found) if each.reason == fault.summary] == [
         "<11.4.5.107",
