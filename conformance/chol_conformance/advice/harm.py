@@ -39,7 +39,7 @@ _BLEMISHES = (
     Check.REPEATABILITY,
 )
 _MEASURED = (Check.ACCURACY, Check.ORTHOGONALITY)
-_IMAGINARY_PART = re.compile(r"= \d[\d.e+-]*j")  # beside a real part that is not negative
+_NOT_POSITIVE = re.compile(r"\] = (-|0(?![.\d]))")  # as in "L[1, 1] = -2"
 _NEAR_BOUND = 10  # an error within this many times its bound costs the caller one digit at most
 
 
@@ -60,8 +60,8 @@ def _harm_in(result: Result, check: str) -> Harm:
     if check in _MEASURED and result.error is not None and result.error <= _NEAR_BOUND:
         return Harm.BLEMISH
     observed = next((each.observed for each in result.findings if each.check == check), "")
-    if check == Check.DIAGONAL and _IMAGINARY_PART.search(observed):
-        return Harm.BLEMISH  # one large enough to matter fails the check of accuracy too
+    if check == Check.DIAGONAL and not _NOT_POSITIVE.search(observed):
+        return Harm.BLEMISH  # an imaginary part large enough to matter fails the check of accuracy too
     reported = result.behaviour.failed_members if result.behaviour else 0
     if check == Check.NON_FINITE and 0 < reported == math.prod(result.case.batch):
         return Harm.FAILURE  # not silent, since `info` warns of every member

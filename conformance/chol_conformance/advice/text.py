@@ -17,7 +17,6 @@ from chol_conformance.advice.fault import Fault, Presence
 from chol_conformance.advice.harm import Harm
 from chol_conformance.advice.releases import LIBRARIES, spoken
 from chol_conformance.advice.subject import BOTH
-from chol_conformance.model.case import DTYPES
 
 _PLURALS = ("silent wrong answers", "crashes or false failures", "blemishes")
 _MOST_IMPORTS = 6
@@ -159,7 +158,6 @@ def _faults(answers: Sequence[Answer]) -> Iterator[list[str]]:
                     f"  {fault.id} ({', '.join(fault.routines)})",
                     f"    {fault.summary} Trigger: {fault.trigger}.",
                     f"    {fault.history.capitalize()}.{_where(meetings, len(answers))}"
-                    + f" Seen in {', '.join(fault.dtypes)}." * (len(fault.dtypes) < len(DTYPES) - 1)
                     + " No script." * (fault.reproducer is None),
                 ]
         if lines:
@@ -230,7 +228,14 @@ def _pin(pin: Choice, answer: Answer, *, named: bool) -> Iterator[str]:
     ]:
         yield f"  It brings: {_ids(new)}."
     harmful = [fault for fault in pin.remaining if fault.harm.harmful]
-    yield f"  It still has {_tally(pin.remaining)}" + (f". The harmful: {_ids(harmful)}." if harmful else ".")
+    if not pin.remaining:
+        yield "  No fault was seen in it."
+    elif set(pin.remaining) == {*met, *new} - set(avoided):
+        yield f"  It still has {_tally(pin.remaining)}: {'the others' if avoided else 'those'} above."
+    elif answer.exposures:
+        yield f"  It still has {_tally(pin.remaining)}: {_ids(pin.remaining)}."
+    else:
+        yield f"  It still has {_tally(pin.remaining)}; `advise cuda=={pin.release}` lists them."
     if pin.untested:
         yield f"  It was not tested for: {_ids(pin.untested)}."
     if pin.equals:
