@@ -138,14 +138,9 @@ def _logdet(xp: Namespace, factor: Array) -> tuple[Array, ...]:
 
 def _gaussian_log_density(xp: Namespace, covariance: Array, x: Array) -> tuple[Array, ...]:
     factor, _ = xp.call(FACTOR, covariance, False, "auto")
-    (y,) = xp.call(SOLVE_TRIANGULAR, factor, x[..., None], False, True, False, False)
-    (z,) = xp.call(SOLVE_TRIANGULAR, factor, y, False, True, True, False)
-    c, squares = exponent(xp.is_complex(x)), (y.conj() * y).real[..., 0].sum(-1)
-    return (
-        -c * (squares + xp.call(LOGDET, factor)[0] + x.shape[-1] * math.log(math.pi / c)),
-        factor,
-        z[..., 0],
-    )
+    z = xp.call(SOLVE, factor, x[..., None], False)[0][..., 0]
+    c, squares = exponent(xp.is_complex(x)), (x.conj() * z).real.sum(-1)
+    return -c * (squares + xp.call(LOGDET, factor)[0] + x.shape[-1] * math.log(math.pi / c)), factor, z
 
 
 def _gaussian_backward(xp: Namespace, factor: Array, z: Array, weight: Array) -> tuple[Array, ...]:

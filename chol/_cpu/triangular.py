@@ -13,9 +13,9 @@ from chol._namespace import broadcast
 
 Array = NDArray[Any]
 
-# A call of BLAS from Python takes about as long as NumPy does for this many multiplications, and a step of
-# NumPy's substitution as long as this many such calls.
-_PRODUCTS_IN_A_CALL, _CALLS_IN_A_STEP = 1500, 4
+# NumPy across the batch beats a loop over BLAS up to this order and this many columns, given this many
+# members for each row.
+_TINY_ORDER, _FEW_COLUMNS, _MEMBERS_FOR_A_ROW = 12, 16, 12
 _BLOCK_BYTES = 1 << 20
 
 
@@ -43,42 +43,47 @@ def _solve_left(t: Array, b: Array, upper: bool, unit_diagonal: bool) -> Array:
         b = np.broadcast_to(b, broadcast(batch, b.shape[:-2]) + b.shape[-2:])
     if not b.size:
         return np.zeros(b.shape, b.dtype)
-    # Right-hand sides that share a triangle become more columns of one system.
-    shared = [axis for axis in range(-b.ndim, -2) if axis < -t.ndim or t.shape[axis] != b.shape[axis]]
-    last = range(-len(shared) - 2, -2)
-    columns = np.moveaxis(b, shared, last).mT if shared else b.mT
+    if b.shape[:-2] != batch:  # right-hand sides that share a triangle become more columns of one system
+        shared = [axis for axis in range(-b.ndim, -2) if axis < -t.ndim or t.shape[axis] != b.shape[axis]]
+        last = range(-len(shared) - 1, -1)
+        folded = np.moveaxis(b, shared, last)
+        x = _solve_left(t, folded.reshape(*batch, n, -1), upper, unit_diagonal)
+        return np.moveaxis(x.reshape(folded.shape), last, shared)
     count = math.prod(batch)
-    x = np.array(columns, order="C").reshape(count, -1, n).mT
-    is_tiny = n * _CALLS_IN_A_STEP < count * (1 - n * x[0].size / 2 / _PRODUCTS_IN_A_CALL)
-    (_across_batch if is_tiny else _each)(t.reshape(count, n, n), x, upper, unit_diagonal)
-    solved: Array = x.mT.reshape(columns.shape).mT
-    return np.moveaxis(solved, last, shared) if shared else solved
+    is_tiny = n <= _TINY_ORDER and b.shape[-1] <= _FEW_COLUMNS and count >= n * _MEMBERS_FOR_A_ROW
+    method = _across_batch if is_tiny else _each
+    return method(t.reshape(count, n, n), b.reshape(count, n, -1), upper, unit_diagonal).reshape(b.shape)
 
 
-def _each(t: Array, x: Array, upper: bool, unit_diagonal: bool) -> None:
-    """Overwrites `x`, whose members are column-major."""
-    trsm, transposed = _trsm(t.dtype), abs(t.strides[2]) < abs(t.strides[1])
-    for matrix, columns in zip(t.mT if transposed else t, x, strict=True):
-        # (alpha, a, b, side, lower, trans_a, diag, overwrite_b): parsing keywords is slow.
-        trsm(1, matrix, columns, 0, upper == transposed, transposed, unit_diagonal, 1)
+def _each(t: Array, b: Array, upper: bool, unit_diagonal: bool) -> Array:
+    x, transposed = np.array(b.mT, order="C").mT, abs(t.strides[2]) < abs(t.strides[1])
+    t = t.mT if transposed else t
+    ways = upper == transposed, transposed, unit_diagonal  # lower, trans, diag
+    trsv, trsm = _routines(t.dtype)
+    # By position, since parsing keywords is slow. The last says to overwrite `x`.
+    for member in range(len(t)):
+        if x.shape[2] == 1:
+            trsv(t[member], x[member, :, 0], 1, 0, *ways, 1)
+        else:
+            trsm(1, t[member], x[member], 0, *ways, 1)
+    return x
 
 
-def _across_batch(t: Array, x: Array, upper: bool, unit_diagonal: bool) -> None:
-    if upper:  # with rows and columns reversed, it is a lower triangle
-        t, x = t[:, ::-1, ::-1], x[:, ::-1]
+def _across_batch(t: Array, b: Array, upper: bool, unit_diagonal: bool) -> Array:
+    x, n = np.array(b, order="C"), t.shape[-1]
     step = max(256, _BLOCK_BYTES // max(t[0].nbytes, x[0].nbytes))
     for first in range(0, len(t), step):
-        members = slice(first, first + step)
-        rows = np.array(x[members].transpose(1, 2, 0), order="C")
-        for j, column in enumerate(np.array(t[members].T, order="C")):
+        triangles, rows = t[first : first + step], x[first : first + step]
+        for i in reversed(range(n)) if upper else range(n):
+            known = slice(i + 1, n) if upper else slice(i)
+            rows[:, i] -= (triangles[:, i, None, known] @ rows[:, known])[:, 0]
             if not unit_diagonal:
-                rows[j] /= column[j]
-            rows[j + 1 :] -= column[j + 1 :, None] * rows[j]
-        x[members] = rows.transpose(2, 0, 1)
+                rows[:, i] /= triangles[:, i, i, None]
+    return x
 
 
 @functools.cache
-def _trsm(dtype: np.dtype[Any]) -> Any:
+def _routines(dtype: np.dtype[Any]) -> Any:
     from scipy.linalg import get_blas_funcs
 
-    return get_blas_funcs("trsm", dtype=dtype)
+    return get_blas_funcs(("trsv", "trsm"), dtype=dtype)
