@@ -56,7 +56,7 @@ def _choose(
         reason = "its complex gradient has an anti-Hermitian part, which chol's has not"
     else:
         reason = _why_no_gpu(device.index) if device.type == "cuda" else None
-        if not (reason or always or _is_faster(operation, device.type, dtype, shapes, left)):
+        if not (reason or always or _is_faster(operation, device, dtype, shapes, left)):
             reason = "chol is not faster"
     return Call(operation, str(device), str(dtype).removeprefix("torch."), shapes, reason)
 
@@ -68,14 +68,17 @@ def _fit(shapes: tuple[Shape, ...], left: bool) -> bool:
     return broadcast(a[:-2], b[:-2]) == broadcast(b[:-2], a[:-2])
 
 
-def _is_faster(operation: str, device: str, dtype: Any, shapes: tuple[Shape, ...], left: bool) -> bool:
+def _is_faster(operation: str, device: Any, dtype: Any, shapes: tuple[Shape, ...], left: bool) -> bool:
     a, b = shapes[0], shapes[-1]
     count, n, columns = math.prod(broadcast(a[:-2], b[:-2])), a[-1], b[-1 if left else -2]
-    if device == "cuda":
-        return True
+    own = pytorch.dtypes()[dtype]
+    if device.type == "cuda":
+        # For one large triangular system chol calls the routine of cuBLAS that PyTorch does.
+        least = gpu_at(device.index).settings.triangular_cublas_products[own.name]
+        return operation != "solve_triangular" or count > 1 or n * n * columns < least
     if count < _FEWEST_MATRICES or count * n * max(n, columns) < _FEWEST_ELEMENTS.get(operation, math.inf):
         return False
-    return tuning.fastest(operation, count, n, columns, pytorch.dtypes()[dtype]) == "simd"
+    return tuning.fastest(operation, count, n, columns, own) == "simd"
 
 
 @functools.cache
