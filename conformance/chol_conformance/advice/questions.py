@@ -46,6 +46,17 @@ def parse(text: str) -> list[Requirement]:
     return found
 
 
+def rejoined(arguments: Iterable[str]) -> list[str]:
+    """The arguments, with a name and the version typed after it, as in `cuda 12.8`, made one."""
+    joined: list[str] = []
+    for each in arguments:
+        if joined and re.fullmatch(r"[A-Za-z][\w-]*", joined[-1]) and re.fullmatch(r"\d+(\.\d+)*", each):
+            joined[-1] += f"=={each}"
+        else:
+            joined.append(each)
+    return joined
+
+
 def are_one_pin(arguments: Sequence[Sequence[Requirement]]) -> bool:
     """Whether these are bounds on different wheels of NVIDIA's, and so not things to compare."""
     bounds = [Bound.of(each) for argument in arguments for each in argument]

@@ -55,7 +55,7 @@ def execute(args: argparse.Namespace) -> int:
         return _show(args, _derive(args.records, own, chosen()), width)
     answers = []
     derive = functools.cache(lambda scope: _derive(args.records, own, scope))
-    for subject in _subjects(args.subjects, args.python_version):
+    for subject in _subjects(questions.rejoined(args.subjects), args.python_version):
         scope = chosen(subject.routines)
         usual = derivation.derive(derivation.history(), scope=scope) if own else derive(scope)
         answers.append(answer(subject, derive(scope), usual))

@@ -54,6 +54,10 @@ def test_a_requirement_admits_its_releases_and_only_a_recorded_one_passes(advise
     assert reply.code == advise(asked).code == code
 
 
+def test_a_name_and_a_version_typed_apart_are_one_question(advise):
+    assert advise("cusolver", "11.4.5", "--json").answer["recorded"] == ["12.1.1"]
+
+
 def test_the_answer_lists_faults_worst_first_and_then_the_pin_and_what_it_rests_on(advise):
     said = advise("nvidia-cusolver-cu12>=11.4.5").words
     expected = [
