@@ -1,4 +1,4 @@
-"""Show what changed between records, grouped by cause.
+"""Show which release to pin, and what changed between records, grouped by cause.
 
 Each target is set against itself from one environment to the next, in release order. If no target has two
 records, each is set against the first. Exits 1 on a regression, 3 if a run is missing or incomplete, and 5 if
@@ -8,6 +8,7 @@ no case could be compared.
 from __future__ import annotations
 
 import argparse
+import functools
 from pathlib import Path
 
 from rich.console import Console
@@ -18,7 +19,6 @@ from chol_conformance import comparison, records, reports
 from chol_conformance.commands.options import DEFAULT_OUTPUT
 from chol_conformance.commands.output import COMPARISON
 from chol_conformance.disk import WriteError
-from chol_conformance.invocation import ReplayOptions
 from chol_conformance.run import ledger
 from chol_conformance.run.folder import Folder
 
@@ -56,20 +56,18 @@ def execute(args: argparse.Namespace) -> int:
     chosen = _choose(records.read_all(paths), args.target)
     compared = comparison.compare(chosen, across_targets=args.across_targets)
     Folder(args.output).check(COMPARISON)
+    options_beside = functools.cache(ledger.replay_options)
+    report = reports.ComparisonReport(compared, lambda record: options_beside(record.source))
     try:
-        report = reports.write_comparison(compared, args.output, _replay_options)
+        page = report.write(args.output)
     except WriteError as error:
         if args.output.is_dir():
             raise
         raise InputError(f"cannot make the folder {args.output}. Name another with -o.") from error
     finally:
-        reports.print_comparison(compared, Console(), _replay_options)
-    print(printable(f"Report: {report}"))
+        report.print(Console())
+    print(printable(f"Report: {page}"))
     return compared.exit_code(fail_on_behaviour=args.fail_on == "behaviour")
-
-
-def _replay_options(record: records.Record) -> ReplayOptions:
-    return ledger.replay_options(record.source)
 
 
 def _choose(found: list[records.Record], targets: list[str]) -> list[records.Record]:

@@ -15,6 +15,7 @@ from chol_conformance.reports import junit, markdown, page, plots, run, summary,
 from chol_conformance.reports.commands import Replay
 
 __all__ = [
+    "ComparisonReport",
     "ReplayOptions",
     "print_comparison",
     "print_run_summary",
@@ -44,18 +45,33 @@ def write_junit(records: Sequence[Record], path: Path, replay_options: Replay = 
     disk.write(path, junit.render(records, replay_options))
 
 
+class ComparisonReport:
+    """Worked out once, however many ways it is shown."""
+
+    def __init__(self, comparison: Comparison, replay_options: Replay = NO_OPTIONS) -> None:
+        self._comparison = comparison
+        self._report = summary.of_comparison(comparison, replay_options)
+
+    def print(self, console: Console) -> None:
+        terminal.show(self._report, console)
+
+    def write(self, folder: Path) -> Path:
+        """Write `comparison.html` and `comparison.md`. Returns the path of the first."""
+        comparison = self._comparison
+        errors = plots.error_plots(comparison.columns, across_targets=comparison.across_targets)
+        speeds = list(plots.speed_plots(comparison))
+        _write(folder / "comparison.md", markdown.render(self._report))
+        return _write(folder / "comparison.html", page.render(self._report, errors, speeds))
+
+
 def print_comparison(comparison: Comparison, console: Console, replay_options: Replay = NO_OPTIONS) -> None:
-    """Show what changed, grouped by cause."""
-    terminal.show(summary.of_comparison(comparison, replay_options), console)
+    """Show which release to pin, if there is a choice, and what changed."""
+    ComparisonReport(comparison, replay_options).print(console)
 
 
 def write_comparison(comparison: Comparison, folder: Path, replay_options: Replay = NO_OPTIONS) -> Path:
     """Write `comparison.html` and `comparison.md`. Returns the path of the first."""
-    report = summary.of_comparison(comparison, replay_options)
-    errors = plots.error_plots(comparison.columns, across_targets=comparison.across_targets)
-    speeds = list(plots.speed_plots(comparison))
-    _write(folder / "comparison.md", markdown.render(report))
-    return _write(folder / "comparison.html", page.render(report, errors, speeds))
+    return ComparisonReport(comparison, replay_options).write(folder)
 
 
 def _write(path: Path, markup: str) -> Path:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 
 from chol_conformance.comparison import Column
 from chol_conformance.model.case import DTYPES
@@ -34,14 +35,21 @@ def versions(columns: Sequence[Column]) -> str:
     return listed(sorted({record.chol_version for column in columns for record in column.records.values()}))
 
 
-def _by_dtype(record: Record, say: Callable[[Counter[str]], Statement]) -> Statement:
-    """What `say` makes of all the record's counts, and of each dtype's."""
-    counts: dict[str, Counter[str]] = {dtype: Counter() for dtype in DTYPES}
-    keys = Counter((result.case.dtype, result.status, result.known is None) for result in record.results)
-    for (dtype, status, unknown), number in keys.items():
-        counts.setdefault(dtype, Counter())[status.value if unknown or not status.is_fault else "known"] += (
-            number
-        )
+_ByDtype = dict[str, Counter[str]]
+
+
+def _count_by_dtype(record: Record) -> _ByDtype:
+    counts: _ByDtype = defaultdict(Counter, {dtype: Counter() for dtype in DTYPES})
+    for (dtype, status), number in Counter(map(attrgetter("case.dtype", "status"), record.results)).items():
+        counts[dtype][status.value] = number
+    for result in record.faults:
+        if result.known:
+            counts[result.case.dtype].update({"known": 1, result.status.value: -1})
+    return counts
+
+
+def _said(counts: _ByDtype, say: Callable[[Counter[str]], Statement]) -> Statement:
+    """What `say` makes of all the counts, and of each dtype's."""
     parts = tuple((dtype, say(each)) for dtype, each in counts.items())
     return replace(say(sum(counts.values(), Counter())), by_dtype=parts)
 
@@ -70,10 +78,11 @@ def run_tally(records: Sequence[Record]) -> Table:
     rows = (
         (
             Statement(record.target),
-            *(_by_dtype(record, partial(number, key)) for key in tones),
+            *(_said(counts, partial(number, key)) for key in tones),
             Statement(_under_test(record, shared)),
         )
         for record in sorted(records, key=lambda record: record.target)
+        for counts in [_count_by_dtype(record)]
     )
     return Table(("Target", *(key.capitalize() for key in tones), "Version"), tuple(rows), by_target=True)
 
@@ -117,7 +126,7 @@ def _score(record: Record | None) -> Statement:
             return Statement("no cases")
         return Statement(words, Tone.BAD if failing else Tone.GOOD)
 
-    return _by_dtype(record, say)
+    return _said(_count_by_dtype(record), say)
 
 
 def environments(columns: Sequence[Column]) -> Table:
