@@ -118,7 +118,7 @@ class Row:
     harm: Harm | None = None
     when: str = ""
     meaning: str = ""
-    remedy: str = ""
+    remedy: str = ""  # with code in backticks
     known: Known | None = None
     scopes: tuple[Scope, ...] = ()
     cells: tuple[Cell, ...] = ()

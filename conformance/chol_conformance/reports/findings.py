@@ -14,7 +14,7 @@ from chol_conformance.reports import commands, words
 from chol_conformance.reports.bug_reports import Faults
 from chol_conformance.reports.cells import cells
 from chol_conformance.reports.commands import Replay, options_for
-from chol_conformance.reports.content import Part, Row, Scope, Tone, anchor
+from chol_conformance.reports.content import Part, Row, Scope, Tone, anchor, counted
 from chol_conformance.reports.evidence import complaints, conduct, evidence, failure_rate
 
 FAILING = (Kind.FAILURE, Kind.KNOWN, Kind.REGRESSION, Kind.COMMON, Kind.FIX)
@@ -112,7 +112,7 @@ def _row(group: Group, telling: Telling) -> Row:
     divided = _divided(group)
     column, example = shown_in(group, group.example)
     failing, numerical = kind in FAILING, kind in _NUMERICAL
-    scopes = tuple(map(_scope, group.clauses))
+    scopes = tuple(_scope(clause, kind) for clause in group.clauses)
     advice = words.on_fault(example.cause) if failing else words.Advice()
     most = 0 if numerical else -(-_LISTED_CASES // len(divided))
     compared = len(telling.columns) > 1 and not numerical
@@ -186,8 +186,10 @@ def _symptom(group: Group, history: History) -> str:
     return f"For example, on {words.input_of(history.case)}" + f": {shown}" * bool(shown)
 
 
-def _scope(clause: Clause) -> Scope:
-    if clause.hits < clause.among:
+def _scope(clause: Clause, kind: Kind) -> Scope:
+    if kind is Kind.NOT_COMPARABLE:  # they were not set against the target's other cases
+        share = counted(clause.hits, "case")
+    elif clause.hits < clause.among:
         share = (
             f"{clause.hits:,} of {clause.among:,} such cases; not the other {clause.among - clause.hits:,}"
         )

@@ -8,7 +8,7 @@ from chol.text import printable
 from chol_conformance.comparison import Kind
 from chol_conformance.reports import words
 from chol_conformance.reports.content import Answer, FaultRow, Report, Row, Safest, Statement, Table, Tone
-from chol_conformance.reports.markup import fence, text
+from chol_conformance.reports.markup import fence, text, with_code
 
 _MOST_CHARACTERS = 60_000  # GitHub refuses a comment of over 65,536
 _MOST_COLUMNS = 8
@@ -83,7 +83,7 @@ def _fault(fault: FaultRow) -> list[str]:
 def _finding(row: Row) -> Iterator[str]:
     yield f"- **{text(row.title)}** ({text(row.about)}){' ' * bool(row.meaning)}{text(row.meaning)}"
     if row.remedy:
-        yield f"  - **What to change:** {text(row.remedy)}"
+        yield f"  - **What to change:** {with_code(row.remedy)}"
     lines = [*map(str, row.scopes), row.symptom, ", then ".join(map(str, row.cells))]
     lines += [f"Known: {row.known.link}"] if row.known and row.known.link else []
     yield from (f"  - {text(line)}" for line in lines if line)

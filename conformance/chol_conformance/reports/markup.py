@@ -13,7 +13,16 @@ _WORD_JOINER = "&#8288;"
 
 
 def text(words: str) -> str:
-    escaped = _MARKUP.sub(r"\\\g<0>", html.escape(printable(words.strip()), quote=False))
+    return _escaped(words.strip())
+
+
+def with_code(words: str) -> str:
+    """What stands between backticks is code."""
+    return "".join((code if index % 2 else _escaped)(piece) for index, piece in enumerate(words.split("`")))
+
+
+def _escaped(words: str) -> str:
+    escaped = _MARKUP.sub(r"\\\g<0>", html.escape(printable(words), quote=False))
     return _LINKED.sub(rf"\g<0>{_WORD_JOINER}", escaped)
 
 
