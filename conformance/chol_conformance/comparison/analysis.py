@@ -11,6 +11,7 @@ from chol_conformance.comparison.changes import INPUT_CHANGED, difference, fault
 from chol_conformance.comparison.columns import Column, by_environment, by_target
 from chol_conformance.comparison.grouping import Population, in_order
 from chol_conformance.comparison.history import Change, Group, History, Kind
+from chol_conformance.comparison.known import named
 from chol_conformance.comparison.speed import Pace, SpeedChange, paces, speed_changes
 from chol_conformance.model.case import Case, Truth
 from chol_conformance.records import Record, Result, Status
@@ -68,7 +69,7 @@ def compare(records: Sequence[Record], *, across_targets: bool = False) -> Compa
 
     With `across_targets`, or if no target has two records, set every record against the first instead.
     """
-    columns = by_environment(records)
+    columns = by_environment([named(each) if _is_of_history(each) else each for each in records])
     targets = [target for column in columns for target in column.records]
     if len(targets) < 2:
         raise NothingRanError(

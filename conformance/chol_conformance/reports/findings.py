@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from chol_conformance.advice import Harm, harm_of
+from chol_conformance.advice.routines import is_bare
 from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
 from chol_conformance.expectations.shipped import is_third_party
-from chol_conformance.records import Known, Record, Result
+from chol_conformance.records import Record, Result
 from chol_conformance.reports import commands, words
 from chol_conformance.reports.bug_reports import Faults
 from chol_conformance.reports.cells import cells
@@ -83,18 +84,20 @@ def ranked(groups: Iterable[Group], telling: Telling) -> list[tuple[Group, Row]]
 def with_bug_reports(
     found: Iterable[tuple[Group, Row]], faults: Faults, timeline: Collection[str] = ()
 ) -> Iterator[Row]:
-    """A finding of another's fault gets its bug report, or else a link to the `timeline`, which has it."""
+    """A finding that is one fault of a library gets its bug report, or a link to the `timeline`'s."""
     for group, row in found:
-        fault = None
-        if row.kind in FAILING and (timeline or is_third_party(row.parts[0].target)):
-            fault = faults.derived.of(row.parts[0].target, shown_in(group, group.example)[1])
-        if fault and fault.id in timeline:
-            if fault.declared and not row.known:  # it was described after it was recorded
-                title = _titled(fault.summary, row.title)
-                row = replace(row, known=Known(fault.summary), title=title, meaning="", remedy="")
+        met = set()
+        if row.kind in FAILING and (timeline or all(map(is_third_party, row.targets))):
+            shown = (
+                (each.target or row.parts[0].target, shown_in(group, each)[1]) for each in group.histories
+            )
+            met = {faults.derived.of(target, result) for target, result in shown}
+        if len(met) != 1 or (fault := met.pop()) is None:
+            yield row
+        elif fault.id in timeline:
             yield replace(row, fault=fault.id)
         else:
-            yield replace(row, bug_report=faults.bug_report(fault)) if fault else row
+            yield replace(row, bug_report=faults.bug_report(fault))
 
 
 def shown_in(group: Group, history: History) -> tuple[int, Result]:
@@ -116,26 +119,25 @@ def _row(group: Group, telling: Telling) -> Row:
     advice = words.on_fault(example.cause) if failing else words.Advice()
     most = 0 if numerical else -(-_LISTED_CASES // len(divided))
     compared = len(telling.columns) > 1 and not numerical
+    parts = tuple(_part(group, histories, most, telling) for histories in divided)
+    title = change.title.replace("`", "") if change.explanation else change.title
+    fixable = kind in (Kind.FAILURE, Kind.REGRESSION) and not known and not is_bare(parts[0].target)
     return Row(
         kind=kind,
         anchor=anchor(kind.name, change.title, telling.later(group.step), known.reason if known else ""),
-        title=_titled(known.reason, change.title) if known and failing else change.title,
+        title=f"{known.reason.removesuffix('.')} ({title})" if known and failing else title,
         tone=Tone.BAD if change.flip is Flip.STOPPED else _TONES[kind],
-        parts=tuple(_part(group, histories, most, telling) for histories in divided),
+        parts=parts,
         harm=min(harm_of(shown_in(group, each)[1]) for each in group.histories) if failing else None,
         when=telling.when(kind, group.step),
         meaning="" if known else advice.meaning,
-        remedy=advice.remedy if kind in (Kind.FAILURE, Kind.REGRESSION) and not known else "",
+        remedy=change.explanation.remedy if change.explanation else advice.remedy * fixable,
         known=known,
         scopes=scopes,
         cells=tuple(cells(group, divided, telling.columns)) if compared else (),
         evidence=tuple(evidence(group.example, group.step or (column,), telling.columns)),
         words=words.names_in((text for scope in scopes for text in scope.conditions), example.case),
     )
-
-
-def _titled(reason: str, title: str) -> str:
-    return f"{reason.removesuffix('.')} ({title})"
 
 
 def _divided(group: Group) -> list[list[History]]:

@@ -6,17 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from chol_conformance.cases.users import USERS_PREFIX, is_users
-from chol_conformance.comparison import Column, group_faults
+from chol_conformance.comparison import Column, Kind, group_faults
 from chol_conformance.invocation import NO_OPTIONS
 from chol_conformance.records import Record, Result
 from chol_conformance.reports import tables
 from chol_conformance.reports.bug_reports import Faults
 from chol_conformance.reports.commands import Replay
-from chol_conformance.reports.content import Report, Statement, Tone, counted, listed
+from chol_conformance.reports.content import Report, Row, Statement, Tone, counted, listed
 from chol_conformance.reports.evidence import conduct
 from chol_conformance.reports.findings import Telling, ranked, with_bug_reports
 
 _NAMED_TARGETS = 3
+_NAMED_CAUSES = 5
 
 
 def run_column(records: Sequence[Record]) -> Column:
@@ -26,6 +27,7 @@ def run_column(records: Sequence[Record]) -> Column:
 def of_run(records: Sequence[Record], replay: Replay = NO_OPTIONS) -> Report:
     """`records` are those of one run: one for each target."""
     column = run_column(records)
+    rows = tuple(with_bug_reports(ranked(group_faults(records), Telling([column], replay)), Faults([column])))
     about = [f"{record.suite} suite" for record in records]
     about += ["shard {} of {}".format(*record.shard) for record in records if record.shard]
     return Report(
@@ -34,18 +36,26 @@ def of_run(records: Sequence[Record], replay: Replay = NO_OPTIONS) -> Report:
         ),
         verdict=_verdict(records),
         headlines=(
+            *_causes(rows),
             *(statement for record in records for statement in _source_trees(record)),
             *(statement for record in records for statement in _own_matrices(record)),
             *(Statement(f"{r.target}: {r.gap}", Tone.WARN) for r in records if r.gap is not None),
         ),
         columns=(),
-        rows=tuple(
-            with_bug_reports(ranked(group_faults(records), Telling([column], replay)), Faults([column]))
-        ),
+        rows=rows,
         tally=tables.run_tally(records),
         environments=tables.environments([column]),
         versions=tables.versions([column]),
     )
+
+
+def _causes(rows: Sequence[Row]) -> Iterator[Statement]:
+    """All the failures in a line, where they will not all fit on the first screen."""
+    titles = [row.title for row in rows if row.kind is Kind.FAILURE]
+    if len(titles) > 1:
+        more = f" And {len(titles) - _NAMED_CAUSES} more." * (len(titles) > _NAMED_CAUSES)
+        causes = " ".join(f"({number}) {title}." for number, title in enumerate(titles[:_NAMED_CAUSES], 1))
+        yield Statement(f"What is wrong, the worst first: {causes}{more}", Tone.BAD)
 
 
 def _source_trees(record: Record) -> Iterator[Statement]:

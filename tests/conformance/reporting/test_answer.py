@@ -11,7 +11,8 @@ from rich.console import Console
 from chol_conformance import advice, records, reports
 from chol_conformance.advice import Presence
 from chol_conformance.comparison import compare
-from chol_conformance.records import reproducers
+from chol_conformance.model.case import Operation
+from chol_conformance.records import history, reproducers
 from chol_conformance.reports.run import of_run
 from chol_conformance.reports.summary import of_comparison
 
@@ -90,3 +91,22 @@ def test_a_run_offers_a_bug_report_for_a_librarys_fault_and_none_for_the_users_o
     rows = [of_run([record]).rows[0] for record in (theirs, replace(theirs, target="a.py:f"))]
     assert "On CUDA 12.6.3, this writes a standalone script" in rows[0].bug_report.head
     assert rows[1].bug_report is None
+
+
+def test_two_faults_that_fail_one_check_are_two_findings_in_a_history(make, tmp_path):
+    def dropped(result):
+        case = replace(result.case, operation=Operation("lu"), family="nan-below", triangle=None)
+        return replace(make.failed(result), case=case)
+
+    def only(case):
+        return case.family == "nan-pivot" and case.upper and case.n == 3
+
+    for cuda in ("12.6.3", "12.9.1"):
+        lu = make.record(cuda, dropped, only, target="cusolver-getrf")
+        lu = replace(lu, results=tuple(result for result in lu.results if result.findings))
+        history.add(tmp_path, [lu, make.record(cuda, make.failed, only, target="cusolver-batched")])
+    rows = of_comparison(compare(records.read_all([tmp_path]))).rows
+    assert {row.fault: row.targets for row in rows} == {
+        "getrf-drops-nan": ("cusolver-getrf",),
+        "potrf-misses-nan": ("cusolver-batched",),
+    }

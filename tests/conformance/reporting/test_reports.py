@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from chol_conformance import reports
+from chol_conformance.cases import suite
 from chol_conformance.checks.examination import Check
 from chol_conformance.comparison import compare
 from chol_conformance.inputs.layouts import LAYOUTS
@@ -20,6 +21,7 @@ from chol_conformance.records import Finding, Known, Library, Record, Sketch, St
 from chol_conformance.reports import plots, words
 from chol_conformance.reports.run import of_run, run_column
 from chol_conformance.reports.summary import of_comparison
+from chol_conformance.run import run_cases
 
 MARKUP = '<blink id="x">&amp; [red]a[/red] | `b` **c** ![d](http://e) @f #1 $g$ \' ]]>'
 AWKWARD = MARKUP + "\x1b[2J\n\0\u202e\ud800"
@@ -268,3 +270,26 @@ def test_the_table_of_many_targets_splits_no_name_or_count_in_80_columns(make, l
     assert sum(bool(re.match(r"cusolver-\d+:? +384\b", line)) for line in lines) == 20
     assert any(re.match(f"{longest}:? +192", line) for line in lines)
     assert "HBM1, CUDA 12.6.3" in " ".join(text.split())
+
+
+def test_a_function_with_three_faults_is_told_those_three_and_what_to_change(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import numpy as np\n"
+        "def mine(a, upper):\n"
+        "    factor = np.linalg.cholesky((a + a.conj().mT) / 2)\n"
+        "    return factor.mT if upper else factor\n"
+    )
+    record = run_cases(f"{tmp_path / 'mine.py'}:mine", [case for case in suite("quick") if case.n == 3])
+    report = of_run([record])
+    # OpenBLAS lets a NaN pivot through, and other LAPACKs do not.
+    causes = [
+        "conjugate",
+        "other half",
+        *["NaN pivot"] * any(r.cause == "missed-failure" for r in record.faults),
+    ]
+    assert len(report.rows) == len(causes)
+    for cause in causes:
+        (row,) = (row for row in report.rows if cause in row.title)
+        assert row.remedy
+        assert row.title in report.headlines[0].text
+    assert "<code>L.conj().mT</code>" in reports.write_run_report([record], tmp_path).read_text()
