@@ -37,16 +37,16 @@ def of(source: Faults) -> Answer | None:
     if not faults:
         return None
     choices = found.safest() or _for_other_targets(faults, recorded, list(majors))
-    judged = list(found.routines) or recorded
+    judged = list(found.whole) or recorded
     axis = [name for major in majors for name in releases.of_major(major)]
     rows = {fault.id: _row(fault, axis, source) for fault in faults}
     counted_faults = [fault for fault in faults if fault.nvidia or not found.routines]
     return Answer(
         headline=_headline(list(choices.values())),
         basis=_basis(found, judged, sorted({record.target for record in source.records})),
-        safest=tuple(_safest(major, each, counted_faults, judged, rows) for major, each in choices.items()),
+        safest=tuple(_safest(major, each, judged, rows) for major, each in choices.items()),
         releases={
-            major: {name: releases.representative(name) in recorded for name in releases.of_major(major)}
+            major: {name: releases.representative(name) in judged for name in releases.of_major(major)}
             for major in majors
         },
         timeline=_timeline(counted_faults, [fault for fault in faults if fault not in counted_faults], rows),
@@ -75,15 +75,16 @@ def _basis(found: FaultList, judged: Sequence[str], targets: Sequence[str]) -> s
     routines = {name for names in found.routines.values() for name in names}
     what = f"{counted(len(routines), 'routine')} of cuSOLVER and cuBLAS" if routines else listed(targets, 4)
     card = f" on {listed(found.cards)}" * bool(found.cards)
+    partly = len(found.routines) - len(found.whole)
     return (
-        f"From tests of {what} in {counted(len(judged), 'release')}{card}. "
+        f"From tests of {what} in {counted(len(judged), 'release')}{card}"
+        + f", and of some of them in {partly} more" * bool(partly)
+        + ". "
         "Safest means the fewest silent wrong answers, and then the fewest crashes."
     ) + " A framework such as PyTorch can inherit the faults of the cuSOLVER that it loads." * bool(routines)
 
 
-def _safest(
-    major: int, chosen: Choice, faults: Sequence[Fault], judged: Sequence[str], rows: Mapping[str, FaultRow]
-) -> Safest:
+def _safest(major: int, chosen: Choice, judged: Sequence[str], rows: Mapping[str, FaultRow]) -> Safest:
     harms = Counter(fault.harm for fault in chosen.remaining)
     still = listed([counted(harms[harm], *HARMS[harm]) for harm in Harm if harms[harm]])
     return Safest(
@@ -95,21 +96,21 @@ def _safest(
         pin=chosen.pin,
         standing=f"Still wrong in it: {still}." if still else "No fault was seen in it.",
         remaining=tuple(rows[fault.id] for fault in chosen.remaining),
-        notes=tuple(_notes(major, chosen, faults, judged)),
+        notes=tuple(_notes(major, chosen, judged)),
     )
 
 
-def _notes(major: int, chosen: Choice, faults: Sequence[Fault], judged: Sequence[str]) -> Iterator[str]:
+def _notes(major: int, chosen: Choice, judged: Sequence[str]) -> Iterator[str]:
     if sum(releases.major(name) == major for name in judged) == 1:
-        yield f"It is the only recorded release of CUDA {major}."
+        yield f"It is the only fully recorded release of CUDA {major}."
     if chosen.avoided:
         yield f"It avoids {counted(len(chosen.avoided), 'fault')} of other CUDA {major} releases."
     if chosen.equals:
         yield f"The same harmful faults: {releases.spoken(chosen.equals)}."
-    if untested := sum(fault.at(chosen.release) is Presence.UNTESTED for fault in faults):
-        yield f"It was not tested for {counted(untested, 'fault')} seen elsewhere."
+    if chosen.untested:
+        yield f"It was not tested for {counted(len(chosen.untested), 'fault')} seen elsewhere."
     if chosen.unrecorded:
-        yield f"Not recorded, so not known to be safe: {releases.spoken(chosen.unrecorded)}."
+        yield f"Not fully recorded, so not known to be safe: {releases.spoken(chosen.unrecorded)}."
 
 
 def _timeline(

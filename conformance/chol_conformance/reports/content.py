@@ -195,7 +195,7 @@ class Answer:
     headline: str
     basis: str
     safest: tuple[Safest, ...]
-    releases: dict[int, dict[str, bool]]  # by major version: every release, and whether it was recorded
+    releases: dict[int, dict[str, bool]]  # by major version: every release, and whether it was fully recorded
     timeline: dict[str, tuple[FaultRow, ...]]  # under their headings
 
 

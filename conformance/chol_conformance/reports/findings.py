@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from chol_conformance.advice import Harm, harm_of
-from chol_conformance.advice.routines import is_bare
+from chol_conformance.advice import Harm, harm_of, routines
 from chol_conformance.comparison import Clause, Column, Flip, Group, History, Kind, SpeedChange
 from chol_conformance.expectations.shipped import is_third_party
 from chol_conformance.records import Record, Result
@@ -64,14 +63,9 @@ class Telling:
 
 def ranked(groups: Iterable[Group], telling: Telling) -> list[tuple[Group, Row]]:
     """By kind, then by harm. What stopped or started factoring leads its kind."""
-    kinds, flips = list(Kind), [Flip.STOPPED, Flip.STARTED, None]
-
-    def rank(pair: tuple[Group, Row]) -> tuple[int, ...]:
-        group, row = pair
-        harm = len(Harm) if row.harm is None else row.harm
-        return kinds.index(row.kind), harm, flips.index(group.change.flip), -len(group.histories)
-
-    found = sorted(((group, _row(group, telling)) for group in groups), key=rank)
+    flips = [Flip.STOPPED, Flip.STARTED, None]
+    ordered = sorted(groups, key=lambda group: (flips.index(group.change.flip), -len(group.histories)))
+    found = sorted(((group, _row(group, telling)) for group in ordered), key=lambda pair: _rank(pair[1]))
     titles = Counter((row.kind, row.title) for _, row in found)
     return [
         (group, replace(row, title=f"{row.title}, in {telling.later(group.step)}"))
@@ -81,23 +75,28 @@ def ranked(groups: Iterable[Group], telling: Telling) -> list[tuple[Group, Row]]
     ]
 
 
+def _rank(row: Row) -> tuple[int, int]:
+    return list(Kind).index(row.kind), len(Harm) if row.harm is None else row.harm
+
+
 def with_bug_reports(
     found: Iterable[tuple[Group, Row]], faults: Faults, timeline: Collection[str] = ()
-) -> Iterator[Row]:
+) -> list[Row]:
     """A finding that is one fault of a library gets its bug report, or a link to the `timeline`'s."""
-    for group, row in found:
-        met = set()
-        if row.kind in FAILING and (timeline or all(map(is_third_party, row.targets))):
-            shown = (
-                (each.target or row.parts[0].target, shown_in(group, each)[1]) for each in group.histories
-            )
-            met = {faults.derived.of(target, result) for target, result in shown}
-        if len(met) != 1 or (fault := met.pop()) is None:
-            yield row
-        elif fault.id in timeline:
-            yield replace(row, fault=fault.id)
-        else:
-            yield replace(row, bug_report=faults.bug_report(fault))
+    return sorted((_with_bug_report(group, row, faults, timeline) for group, row in found), key=_rank)
+
+
+def _with_bug_report(group: Group, row: Row, faults: Faults, timeline: Collection[str]) -> Row:
+    if row.harm is None or not (timeline or all(map(is_third_party, row.targets))):
+        return row
+    shown = ((each.target or row.parts[0].target, shown_in(group, each)[1]) for each in group.histories)
+    fault, *others = {faults.derived.of(target, result) for target, result in shown}
+    if fault is None or others:
+        return row
+    row = replace(row, harm=max(row.harm, fault.harm))  # a fault may be declared milder than its check
+    if fault.id in timeline:
+        return replace(row, fault=fault.id)
+    return replace(row, bug_report=faults.bug_report(fault))
 
 
 def shown_in(group: Group, history: History) -> tuple[int, Result]:
@@ -121,7 +120,9 @@ def _row(group: Group, telling: Telling) -> Row:
     compared = len(telling.columns) > 1 and not numerical
     parts = tuple(_part(group, histories, most, telling) for histories in divided)
     title = change.title.replace("`", "") if change.explanation else change.title
-    fixable = kind in (Kind.FAILURE, Kind.REGRESSION) and not known and not is_bare(parts[0].target)
+    fixable = (
+        kind in (Kind.FAILURE, Kind.REGRESSION) and not known and not routines.of_target(parts[0].target)
+    )
     return Row(
         kind=kind,
         anchor=anchor(kind.name, change.title, telling.later(group.step), known.reason if known else ""),

@@ -31,8 +31,8 @@ def test_every_format_opens_on_the_releases_that_advice_chooses(make, tmp_path):
     for text in (re.sub("<.*?>", "", html), page.with_suffix(".md").read_text(), console.file.getvalue()):
         assert text.lstrip("# \n").startswith("Pin CUDA 12.6.3 or CUDA 13.0.2: the safest recorded release")
         assert "Still wrong in it: 1 silent wrong answer." in text
-        assert "It is the only recorded release of CUDA 13." in text
-        assert "Not recorded, so not known to be safe: 12.0.0 to 12.6.2" in text
+        assert "It is the only fully recorded release of CUDA 13." in text
+        assert "Not fully recorded, so not known to be safe: 12.0.0 to 12.6.2" in text
         assert "New failures" in text
 
 
@@ -48,7 +48,8 @@ def test_a_release_with_no_record_of_a_routine_is_never_shown_as_free_of_its_fau
     }
     assert shown["cusolver-xpotrf",] == {"12.6.3": Presence.NOT_SEEN, "12.9.1": Presence.SEEN}
     assert len(axis) > 30
-    assert "It was not tested for 1 fault seen elsewhere." in answer.safest[1].notes
+    assert [each.release for each in answer.safest] == ["12.6.3"]
+    assert not answer.releases[13]["13.0.2"]
 
 
 def test_a_new_failure_is_not_hidden_beneath_the_answer(make):

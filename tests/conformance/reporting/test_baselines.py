@@ -12,6 +12,11 @@ def comparison():
     return compare(records.read_all([records.BASELINES]))
 
 
+@pytest.fixture(scope="module")
+def report(comparison):
+    return of_comparison(comparison)
+
+
 @pytest.mark.parametrize(
     ("kind", "target", "words"),
     [
@@ -23,8 +28,8 @@ def comparison():
         (Kind.BITS, "cusolver-xpotrf", ["lower"]),
     ],
 )
-def test_what_changes_between_releases_is_told_in_a_line(comparison, kind, target, words):
-    rows = [row for row in of_comparison(comparison).rows if row.kind is kind]
+def test_what_changes_between_releases_is_told_in_a_line(report, kind, target, words):
+    rows = [row for row in report.rows if row.kind is kind]
     lines = [
         f"{row.title} {scope} {row.symptom}"
         for row in rows
