@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import functools
+import gc
 from pathlib import Path
 
 from rich.console import Console
@@ -50,6 +51,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    collecting = gc.isenabled()
+    gc.disable()  # records hold no cycles, and searching a history for them takes an eighth of the time
+    try:
+        return _compare(args)
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _compare(args: argparse.Namespace) -> int:
     paths = [records.BASELINES] * args.baselines + args.paths
     if not paths:
         raise InputError("name the records to compare, or folders that hold them, or give --baselines.")

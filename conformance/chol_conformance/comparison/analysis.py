@@ -204,13 +204,18 @@ def _steady(compared: Sequence[History]) -> Iterator[Steady]:
     for history in compared:
         by_target[history.target].append(history)
     for target, histories in by_target.items():
-        varying = [history for history in histories if _verdict_varies(history)]
-        held = [h for h in histories if h.truth is not Truth.BORDERLINE] if varying else histories
-        if held and all(history.truth is Truth.BORDERLINE for history in varying):
-            judged = [history.judged() for history in held]
-            columns = len({column for results in judged for column, _ in results})
-            failing = sum(results[0][1].status.is_fault for results in judged)
-            yield Steady(target, columns, len(held), failing, only_known_answers=bool(varying))
+        certain = [history for history in histories if history.truth is not Truth.BORDERLINE]
+        if any(map(_verdict_varies, certain)):
+            continue
+        varying = any(_verdict_varies(h) for h in histories if h.truth is Truth.BORDERLINE)
+        if held := certain if varying else histories:
+            columns = sum(
+                any(result and result.status is not _UNSUPPORTED for result in column)
+                for column in zip(*(history.results for history in held), strict=True)
+            )
+            first = (next(r for r in h.results if r and r.status is not _UNSUPPORTED) for h in held)
+            failing = sum(result.status.is_fault for result in first)
+            yield Steady(target, columns, len(held), failing, only_known_answers=varying)
 
 
 def _verdict_varies(history: History) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -89,5 +90,10 @@ def within(version: str | None, versions: str) -> bool:
         return False
 
 
-def _matches(text: str, patterns: Iterable[str]) -> bool:
+@functools.lru_cache(maxsize=1 << 16)  # a history has the same faults in release after release
+def _matches_any(text: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatchcase(text, pattern) for pattern in patterns)
+
+
+def _matches(text: str, patterns: Iterable[str]) -> bool:
+    return _matches_any(text, tuple(patterns))

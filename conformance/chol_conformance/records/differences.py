@@ -79,12 +79,13 @@ def _measure(results: Results, differences: Differences) -> None:
     cases = list(results)
     columns = differences.output_digests, differences.errors, differences.distances
     for position, digest, error, distance in zip(accumulate(differences.steps), *columns, strict=True):
-        results[cases[position]] = replace(
-            results[cases[position]],
-            output_digest=digest,
-            error=None if error is None else float(error),
-            distance=None if distance is None else float(distance),
-        )
+        old = results[cases[position]]
+        # `replace` takes twice as long, and this runs for most results of a history.
+        results[cases[position]] = Result(
+            old.case, old.truth, old.status, old.input_digest, digest, old.findings, old.detail,
+            old.behaviour, None if error is None else float(error),
+            None if distance is None else float(distance), old.sketch, old.known, old.runs, old.failed_runs,
+        )  # fmt: skip
 
 
 def _verdict(result: Result) -> Result:

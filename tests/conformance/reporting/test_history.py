@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import pytest
 
@@ -11,7 +11,7 @@ from chol_conformance import records
 from chol_conformance.__main__ import main
 from chol_conformance.comparison import compare
 from chol_conformance.model.case import Triangle
-from chol_conformance.records import Record, Status, Timing, history
+from chol_conformance.records import Known, Record, Result, Status, Timing, history
 
 
 @pytest.fixture
@@ -64,6 +64,17 @@ def test_recording_a_release_again_leaves_the_others_as_they_were(releases, tmp_
     history.add(tmp_path, [replace(old, results=crashed, complete=False)])
     releases[which] = replace(old, results=crashed + old.results[5:])
     assert history.read(tmp_path) == releases
+
+
+def test_new_bits_keep_every_other_field_of_a_result(release, make, tmp_path):
+    def full(result):
+        filled = replace(make.failed(result), status=Status.PASS, detail="d", known=Known("k"))
+        return other_bits(replace(filled, runs=3, failed_runs=1))
+
+    record = release("12.6.3", full)
+    assert all(getattr(record.results[0], field.name) != field.default for field in fields(Result))
+    history.add(tmp_path, [record])
+    assert history.read(tmp_path) == [record]
 
 
 def test_a_result_that_does_not_change_is_stored_once(release, tmp_path):
