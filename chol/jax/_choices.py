@@ -10,9 +10,9 @@ import jax
 import numpy as np
 
 from chol import _cpu
+from chol._gpu import dispatch
 from chol._primitives import FACTOR, Primitive
-
-NO_CPU_KERNEL = "chol has no CPU kernel for it"
+from chol.jax._lowering import NO_CPU_KERNEL, local_gpus
 
 _COMPUTED = tuple(np.dtype(code) for code in "fdFD")
 
@@ -44,4 +44,8 @@ def _is_faster(primitive: Primitive, platform: str, operands: Sequence[Any], opt
     count, n = math.prod(first.shape[:-2]), first.shape[-1]
     if platform == "cpu":
         return _cpu.choose(count, n, first.dtype).method == "simd"
+    if primitive is FACTOR:  # unless chol would make the same call of cuSOLVER
+        return dispatch.choose(local_gpus()[0], count, n, first.dtype).method != (
+            "batched" if count > 1 else "looped"
+        )
     return True

@@ -19,9 +19,10 @@ from chol._primitives import FACTOR, SOLVE_TRIANGULAR, Primitive
 from chol._xla import cpu, gpu, shards
 from chol.errors import UnavailableError
 from chol.jax import _calls, _ffi
-from chol.jax._choices import NO_CPU_KERNEL
 from chol.jax._primitives import BOUND, SOLVES, XP, batches, numpy_promotion
 from chol.jax._stock import FORMULAS
+
+NO_CPU_KERNEL = "chol has no CPU kernel for it"
 
 _NO_MESH = jax.sharding.AbstractMesh((), ())
 
@@ -79,7 +80,9 @@ def compute(primitive: Primitive, site: Site, options: tuple[Any, ...], *operand
     dtypes, shapes = tuple(x.dtype for x in operands), tuple(x.shape[axes:] for x in operands)
     request = shards.Request(dtypes, shapes, options, shards.counts(own[0], site.devices))
     on_cpu = site.platform == "cpu"
-    prepared = cpu.prepare(primitive.name, request) if on_cpu else gpu.prepare(primitive, request, _gpus())
+    prepared = (
+        cpu.prepare(primitive.name, request) if on_cpu else gpu.prepare(primitive, request, local_gpus())
+    )
     _calls.record(primitive.name, site.platform, operands)
     return _ffi.call(prepared, outputs, axes, *operands)
 
@@ -117,13 +120,13 @@ def _obstacle(platform: str) -> str | None:
     if platform == "cpu":
         return None if engines.engine_for("lapack") else "chol cannot call this SciPy's LAPACK"
     try:
-        _gpus()
+        local_gpus()
     except UnavailableError as error:
         return str(error)
     return None
 
 
-def _gpus() -> tuple[Gpu, ...]:
+def local_gpus() -> tuple[Gpu, ...]:
     """A computation is lowered before it is given its devices, so this is all that JAX has in the process."""
     return tuple(gpu_at(device.local_hardware_id) for device in jax.local_devices(backend="cuda"))
 

@@ -91,7 +91,9 @@ def test_jitted_functions_give_what_they_give_for_numpy(wishart, n, batch, dtype
     assert_contract_is_kept(wishart, n, batch, dtype, upper)
 
 
-@pytest.mark.parametrize(("dtype", "upper"), [("float32", False), ("complex128", True)])
+@pytest.mark.parametrize(
+    ("dtype", "upper"), [pytest.param("float32", False, marks=pytest.mark.slow), ("complex128", True)]
+)
 def test_without_the_extension_jaxs_own_operations_keep_the_contract(wishart, monkeypatch, dtype, upper):
     monkeypatch.setattr("chol.jax._lowering._obstacle", lambda _: "there is no extension")
     assert_contract_is_kept(wishart, 7, (3,), dtype, upper)

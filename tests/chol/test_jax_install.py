@@ -42,7 +42,7 @@ def assert_as_stock(function, *arguments, tolerance=1e-10):
     jax.tree.map(partial(np.testing.assert_allclose, rtol=tolerance, atol=tolerance, strict=True), own, stock)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("dtype", [pytest.param("float64", marks=pytest.mark.slow), "complex128"])
 def test_values_and_derivatives_are_stock_for_input_that_is_not_hermitian(wishart, dtype):
     step = wishart(5, (8,), dtype, seed=1) * np.arange(5) / 100
 

@@ -1,5 +1,6 @@
 """A batch that is sharded over devices, here virtual ones on the CPU, stays sharded."""
 
+import functools
 import re
 from contextlib import suppress
 
@@ -52,12 +53,13 @@ def problem(wishart):
 
 @pytest.fixture(scope="module")
 def expected(problem):
-    a, b = problem
-    with jax.default_device(jax.devices("cpu")[0]):
-        return {False: with_gradients(losses)(a, b), True: with_gradients(losses)(a[0, 0], b)}
+    a, b = jax.device_put(problem, jax.devices("cpu")[0])
+    return functools.cache(lambda shared: with_gradients(losses)(a[0, 0] if shared else a, b))
 
 
-@pytest.mark.parametrize("shared", [False, True], ids=["a matrix each", "one matrix"])
+@pytest.mark.parametrize(
+    "shared", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["a matrix each", "one matrix"]
+)
 @pytest.mark.parametrize("way", ["automatic", "explicit", "shard_map"])
 def test_values_and_gradients_stay_sharded(problem, expected, way, shared):
     grid, spec = mesh(AxisType.Auto if way == "automatic" else AxisType.Explicit), P("x", "y")
@@ -73,7 +75,7 @@ def test_values_and_gradients_stay_sharded(problem, expected, way, shared):
     assert "chol_batch" in compiled.as_text()
     assert not GATHERS.search(compiled.as_text())
     assert shared or "all-reduce" not in compiled.as_text()
-    for result, value, each in zip(results, expected[shared], (spec, *specs), strict=True):
+    for result, value, each in zip(results, expected(shared), (spec, *specs), strict=True):
         assert result.sharding.is_equivalent_to(NamedSharding(grid, each), result.ndim)
         np.testing.assert_allclose(result, value, rtol=1e-4, atol=1e-4)
 
