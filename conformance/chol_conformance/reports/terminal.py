@@ -55,7 +55,7 @@ def _answer(answer: Answer, console: Console) -> None:
         console.print(_text(f"  {safest.pin}"), soft_wrap=True)
         _line(console, _text(safest.standing), 2)
         for fault in safest.remaining[:_REMAINING]:
-            _line(console, _text(f"{fault.summary} ({fault.routines})"), 4)
+            _line(console, _text(f"{fault.summary} ({fault.routines} on {fault.trigger})"), 4)
         if len(safest.remaining) > _REMAINING:
             _line(console, _text(f"and {len(safest.remaining) - _REMAINING} more, in the report", "dim"), 4)
         for note in safest.notes:
@@ -65,7 +65,7 @@ def _answer(answer: Answer, console: Console) -> None:
         console.print()
         _line(console, _text("Harmful faults that some releases are free of", "bold underline"))
     for fault in changing:
-        _line(console, _text(f"{fault.summary} ({fault.routines})"), 2)
+        _line(console, _text(f"{fault.summary} ({fault.routines} on {fault.trigger})"), 2)
         _line(console, _text(f"{fault.harm.label}; {fault.history}", "dim"), 4)
 
 
