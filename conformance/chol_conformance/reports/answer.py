@@ -41,10 +41,11 @@ def of(source: Faults) -> Answer | None:
     axis = [name for major in majors for name in releases.of_major(major)]
     rows = {fault.id: _row(fault, axis, source) for fault in faults}
     counted_faults = [fault for fault in faults if fault.nvidia or not found.routines]
+    safest = tuple(_safest(major, each, judged, rows) for major, each in choices.items())
     return Answer(
-        headline=_headline(list(choices.values())),
+        headline=_headline(safest),
         basis=_basis(found, judged, sorted({record.target for record in source.records})),
-        safest=tuple(_safest(major, each, judged, rows) for major, each in choices.items()),
+        safest=safest,
         releases={
             major: {name: releases.representative(name) in judged for name in releases.of_major(major)}
             for major in majors
@@ -60,15 +61,20 @@ def _for_other_targets(
     return {major: each for major in majors if (each := choice.safest(faults, recorded, major))}
 
 
-def _headline(choices: Sequence[Choice]) -> str:
-    names = " or ".join(f"CUDA {each.release}" for each in choices)
-    which = "each major version" if len(choices) > 1 else "its major version"
-    faulty = [f"CUDA {each.release}" for each in choices if each.remaining]
-    if len(faulty) == len(choices):
-        rest = " It still has faults." if len(faulty) == 1 else " Each still has faults."
-    else:
-        rest = f" {listed(faulty)} still has faults." * bool(faulty)
-    return f"Pin {names}: the safest recorded release of {which}.{rest}"
+def _headline(safest: Sequence[Safest]) -> str:
+    """A release that had no rival is not recommended."""
+    chosen = [each for each in safest if each.pin]
+    sentences = []
+    if chosen:
+        names = " or ".join(f"CUDA {each.release}" for each in chosen)
+        which = "each major version" if chosen[1:] else f"CUDA {chosen[0].major}"
+        sentences.append(f"Pin {names}: the safest recorded release of {which}.")
+        faulty = [f"CUDA {each.release}" for each in chosen if each.remaining]
+        if faulty:
+            who = listed(faulty) if len(faulty) < len(chosen) else "Each" if chosen[1:] else "It"
+            sentences.append(f"{who} still has faults.")
+    sentences += [f"{each.heading}." for each in safest if not each.pin]
+    return " ".join(sentences)
 
 
 def _basis(found: FaultList, judged: Sequence[str], targets: Sequence[str]) -> str:
@@ -87,22 +93,23 @@ def _basis(found: FaultList, judged: Sequence[str], targets: Sequence[str]) -> s
 def _safest(major: int, chosen: Choice, judged: Sequence[str], rows: Mapping[str, FaultRow]) -> Safest:
     harms = Counter(fault.harm for fault in chosen.remaining)
     still = listed([counted(harms[harm], *HARMS[harm]) for harm in Harm if harms[harm]])
+    alone = sum(releases.major(name) == major for name in judged) == 1
+    heading = f"Of CUDA {major}, only {chosen.release} is fully recorded"
     return Safest(
         major=major,
         release=chosen.release,
+        heading=heading if alone else f"CUDA {major}: pin {chosen.release}",
         libraries=", ".join(
             f"{title} {pins.releases()[chosen.release][name]}" for name, title in releases.LIBRARIES.items()
         ),
-        pin=chosen.pin,
+        pin="" if alone else chosen.pin,
         standing=f"Still wrong in it: {still}." if still else "No fault was seen in it.",
         remaining=tuple(rows[fault.id] for fault in chosen.remaining),
-        notes=tuple(_notes(major, chosen, judged)),
+        notes=tuple(_notes(major, chosen)),
     )
 
 
-def _notes(major: int, chosen: Choice, judged: Sequence[str]) -> Iterator[str]:
-    if sum(releases.major(name) == major for name in judged) == 1:
-        yield f"It is the only fully recorded release of CUDA {major}."
+def _notes(major: int, chosen: Choice) -> Iterator[str]:
     if chosen.avoided:
         yield f"It avoids {counted(len(chosen.avoided), 'fault')} of other CUDA {major} releases."
     if chosen.equals:

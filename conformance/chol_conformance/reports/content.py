@@ -181,8 +181,9 @@ class Safest:
 
     major: int
     release: str
+    heading: str
     libraries: str
-    pin: str
+    pin: str  # empty if there was no other release to choose
     standing: str  # how many faults it avoids, and how many it has
     remaining: tuple[FaultRow, ...]
     notes: tuple[str, ...]

@@ -67,12 +67,20 @@ def ranked(groups: Iterable[Group], telling: Telling) -> list[tuple[Group, Row]]
     ordered = sorted(groups, key=lambda group: (flips.index(group.change.flip), -len(group.histories)))
     found = sorted(((group, _row(group, telling)) for group in ordered), key=lambda pair: _rank(pair[1]))
     titles = Counter((row.kind, row.title) for _, row in found)
-    return [
-        (group, replace(row, title=f"{row.title}, in {telling.later(group.step)}"))
-        if titles[row.kind, row.title] > 1 and group.step
-        else (group, row)
-        for group, row in found
-    ]
+    nearest = {row.anchor: group.step for group, row in sorted(found, key=lambda pair: pair[0].step or ())}
+
+    def distinct(group: Group, row: Row) -> Row:
+        """One change may happen at several steps, and two targets may last have run in different columns."""
+        if group.step is None or titles[row.kind, row.title] == 1:
+            return row
+        before, after = (telling.columns[side].title for side in group.step)
+        if group.step == nearest[row.anchor]:
+            return replace(row, title=f"{row.title}, in {after}")
+        return replace(
+            row, title=f"{row.title}, in {after} against {before}", anchor=anchor(row.anchor, before)
+        )
+
+    return [(group, distinct(group, row)) for group, row in found]
 
 
 def _rank(row: Row) -> tuple[int, int]:

@@ -67,8 +67,8 @@ def _answer(answer: Answer, alarm: str, limit: int) -> Iterator[str]:
 
 
 def _safest(safest: Safest) -> Iterator[str]:
-    yield from ("", f"### CUDA {safest.major}: pin {safest.release} ({text(safest.libraries)})", "")
-    yield from ("```", safest.pin, "```", "", text(safest.standing), "")
+    yield from ("", f"### {safest.heading} ({text(safest.libraries)})", "")
+    yield from (*["```", safest.pin, "```", ""] * bool(safest.pin), text(safest.standing), "")
     for each in safest.remaining[:_REMAINING]:
         yield f"- {text(each.summary)} ({text(each.routines)} on {text(each.trigger)})"
     if len(safest.remaining) > _REMAINING:

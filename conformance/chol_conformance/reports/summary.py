@@ -133,7 +133,7 @@ def _stopped(group: Group, row: Row) -> Statement:
     families = listed(sorted({history.case.family for history in group.histories}), 4)
     truths = listed(sorted({history.truth.value for history in group.histories}))
     where = f"{row.size} of {truths} input ({families}) on {listed(row.targets, _NAMED)}"
-    return Statement(f"{row.title}, {row.when}: {where}.", row.tone)
+    return Statement(f"{group.change.title}, {row.when}: {where}.", row.tone)
 
 
 def _gaps(comparison: Comparison) -> Iterator[Statement]:

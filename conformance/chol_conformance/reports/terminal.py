@@ -51,8 +51,9 @@ def _answer(answer: Answer, console: Console) -> None:
     _line(console, _text(answer.basis, "dim"))
     for safest in answer.safest:
         console.print()
-        _line(console, _text(f"CUDA {safest.major}: pin {safest.release} ({safest.libraries})", "bold green"))
-        console.print(_text(f"  {safest.pin}"), soft_wrap=True)
+        _line(console, _text(f"{safest.heading} ({safest.libraries})", "bold"))
+        if safest.pin:
+            console.print(_text(f"  {safest.pin}", "green"), soft_wrap=True)
         _line(console, _text(safest.standing), 2)
         for fault in safest.remaining[:_REMAINING]:
             _line(console, _text(f"{fault.summary} ({fault.routines} on {fault.trigger})"), 4)

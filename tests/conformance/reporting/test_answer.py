@@ -29,11 +29,20 @@ def test_every_format_opens_on_the_releases_that_advice_chooses(make, tmp_path):
     page = reports.write_comparison(compared, tmp_path)
     html = page.read_text().partition("<body>")[2]
     for text in (re.sub("<.*?>", "", html), page.with_suffix(".md").read_text(), console.file.getvalue()):
-        assert text.lstrip("# \n").startswith("Pin CUDA 12.6.3 or CUDA 13.0.2: the safest recorded release")
+        assert text.lstrip("# \n").startswith("Pin CUDA 12.6.3: the safest recorded release of CUDA 12.")
         assert "Still wrong in it: 1 silent wrong answer." in text
-        assert "It is the only fully recorded release of CUDA 13." in text
+        assert "Of CUDA 13, only 13.0.2 is fully recorded" in text
         assert "Not fully recorded, so not known to be safe: 12.0.0 to 12.6.2" in text
         assert "New failures" in text
+        assert re.findall(r"cuda-toolkit\[.*?\]==([\d.]+)", text) == ["12.6.3"]
+
+
+def test_the_headline_names_a_release_of_each_major_that_offers_a_choice(make):
+    later = [replace(r, environment=replace(r.environment, cuda="13.0.0")) for r in make.history()[2:4]]
+    assert of_comparison(compare(make.history() + later)).answer.headline == (
+        "Pin CUDA 12.6.3 or CUDA 13.0.2: the safest recorded release of each major version. "
+        "Each still has faults."
+    )
 
 
 def test_a_release_with_no_record_of_a_routine_is_never_shown_as_free_of_its_faults(make):
@@ -65,7 +74,7 @@ def test_no_release_is_recommended_where_there_was_no_choice(make):
 def test_with_no_bare_routine_the_faults_of_the_users_function_decide(make):
     given = [make.record(target="a.py:f"), make.record("12.9.1", make.failed, target="a.py:f")]
     answer = of_comparison(compare(given)).answer
-    assert answer.headline == "Pin CUDA 12.6.3: the safest recorded release of its major version."
+    assert answer.headline == "Pin CUDA 12.6.3: the safest recorded release of CUDA 12."
     assert "tests of a.py:f in 2 releases" in answer.basis
 
 

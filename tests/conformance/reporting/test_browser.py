@@ -48,7 +48,7 @@ def seen(make, tmp_path_factory):
 
 def test_a_phones_first_screen_names_the_release_to_pin_and_what_is_wrong_in_it(seen):
     headline, release, standing, *_ = seen["firstScreen"]
-    assert headline.startswith("Pin CUDA 12.6.3 or CUDA 13.0.2")
+    assert headline.startswith("Pin CUDA 12.6.3")
     assert release.startswith("CUDA 12: pin 12.6.3")
     assert standing == "Still wrong in it: 1 silent wrong answer."
 

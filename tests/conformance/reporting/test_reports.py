@@ -216,6 +216,14 @@ def test_no_two_findings_have_one_title_and_a_fix_does_not_read_as_a_range(make)
     assert "fixed by CUDA 13.10.0; last seen in a" in {row.when for row in rows}
 
 
+def test_a_fix_in_two_targets_that_last_ran_on_different_releases_has_two_links(make):
+    before = [make.record("12.6.3", make.failed, target="a"), make.record("12.9.1", make.failed, target="b")]
+    after = [make.record("13.0.2", target=name) for name in "ab"]
+    labelled = [replace(record, label=f"CUDA {record.environment.cuda}") for record in before + after]
+    rows = of_comparison(compare(labelled)).rows
+    assert len({row.anchor for row in rows}) == len({row.title for row in rows}) == len(rows) == 2
+
+
 def test_a_link_to_a_finding_keeps_its_meaning_whatever_else_is_found(make):
     def links(*checks):
         edits = dict(zip((3, 16, 63), checks, strict=False))
