@@ -92,8 +92,9 @@ def other_python(tmp_path_factory, uv_install, run):
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_commands_work_outside_the_checkout(
-    new_environment, other_python, source, dist, run, tmp_path, origin
+    new_environment, other_python, source, dist, run, tmp_path, monkeypatch, origin
 ):
+    monkeypatch.setenv("CXXFLAGS", "-Og")  # half the time to compile; the wheel is the optimized build
     scripts = new_environment(wheel(dist, "chol") if origin == "wheel" else f"git+{source.as_uri()}").parent
 
     def command(name, *arguments):
