@@ -1,8 +1,8 @@
 """The textbook loops, with each step applied to a whole block of matrices at once.
 
 Every function takes stacks of shape `(count, n, ...)` with no empty axis, and reads lower triangles only.
-A block is held as `[column, row, member]`, so NumPy's inner loop runs along the batch. Sums run along
-outer loops, in a fixed order: a matrix gets the same bits wherever it stands in whatever batch.
+A block is held as `[column, row, member]`, and NumPy's inner loop runs along the batch, if it is long.
+Sums run along outer loops, in a fixed order: a matrix gets the same bits at any place in any batch.
 """
 
 from __future__ import annotations
@@ -30,9 +30,6 @@ def factor(a: Array, dtype: np.dtype[Any]) -> tuple[Array, Array]:
 
     The factors stay in the order they were computed in: transposing them back would cost as much again.
     """
-    if len(a) == 1:  # with no batch to run along, einsum would sum in another order
-        twins, info = factor(np.broadcast_to(a, (2, *a.shape[1:])), dtype)
-        return twins[:1], info[:1]
     np.setbufsize(_UFUNC_BUFFER)
     count, n, _ = a.shape
     if count * _ROWS_PER_MEMBER < n:  # too short a batch for the inner loop, which runs down a column instead
@@ -87,7 +84,11 @@ def inverse(factors: Array, dtype: np.dtype[Any]) -> Array:
 
 def _eliminate(column: Array, earlier: Array) -> None:
     """Subtract from `column` each earlier one, times the conjugate of its top entry."""
-    if len(earlier) == 1:
+    if column.size == 1:  # with nothing else to run along, NumPy would sum in another order
+        twins = column.repeat(2, axis=1)
+        _eliminate(twins, earlier.repeat(2, axis=2))
+        column[...] = twins[:, :1]
+    elif len(earlier) == 1:
         column -= earlier[0] * earlier[0, 0].conj()
     elif column.dtype.kind != "c":  # einsum takes one pass, but has SIMD only for reals
         column -= np.einsum("kim,km->im", earlier, earlier[:, 0])
