@@ -21,12 +21,15 @@ def divide(plan: Plan) -> list[Plan]:
         return [replace(plan, targets=(name,)) for name in plan.targets]
     groups = _groups(plan)
     spare = max(plan.jobs - len(groups), 0)
-    parts = []
+    parts: list[Plan] = []
     for group in groups:
         outlasts_the_rest = len(group) > max(len(plan.targets) / plan.jobs, 1)
+        starts_late = (
+            1 < plan.jobs <= len(parts)
+        )  # whole, it would keep one core busy after the rest are done
         first = resolve(group[0])
         most = min(_useful_lanes(first), max(len(plan.due(first.contract)) // _CASES_PER_WORKER, 1))
-        count = min(1 + max(spare, outlasts_the_rest), most)
+        count = min(1 + max(spare, outlasts_the_rest, starts_late), most)
         spare = max(spare - (count - 1), 0)
         parts += _by_size(replace(plan, targets=group), count)
     return parts

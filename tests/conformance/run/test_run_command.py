@@ -243,6 +243,12 @@ def test_lanes_take_every_case_to_every_target_once(jobs):
     assert jobs <= len(parts) <= max(jobs, len(names))
 
 
+def test_targets_that_wait_for_a_core_are_shared_between_two():
+    names = ("chol", "chol-lapack", "chol-vectorized", "numpy", "scipy")
+    parts = divide(Plan(names, cases.suite("quick"), jobs=2))
+    assert [part.targets[0] for part in parts] == ["chol", "chol", "numpy", "numpy", "scipy", "scipy"]
+
+
 def test_the_record_is_the_same_however_many_lanes_made_it(project):
     for jobs in (1, 2):
         project.run("run", "--target", "numpy", "-k", "/n[1-5]/", "--jobs", jobs, "-o", jobs)
