@@ -117,7 +117,7 @@ def _route(
     count = math.prod(batch)
     if method == "auto":
         method = tuning.fastest(operation, count, n, columns, dtype)
-    engine = None if 0 in shape else engines.engine_for(method)
+    engine = None if 0 in shape else tuning.engine(operation, method, count, n, dtype)
     threads = tuning.useful_threads(count, n, columns, dtype) if method == "simd" else 0
     return method, engine, threads, batch
 

@@ -29,6 +29,15 @@ def fastest(operation: str, count: int, n: int, columns: int, dtype: np.dtype[An
     return method if n <= largest else "lapack"
 
 
+def engine(operation: str, method: str, count: int, n: int, dtype: np.dtype[Any]) -> str | None:
+    """The method's engine. AVX2 gives the bits of AVX-512, and takes its place where it is the faster."""
+    widest = engines.engine_for(method)
+    if widest != "avx512":
+        return widest
+    fits_avx2 = count * np.finfo(dtype).bits <= 256
+    return "avx2" if fits_avx2 or n >= _shipped()["avx2_from_n"].get(operation, n + 1) else widest
+
+
 def useful_threads(count: int, n: int, columns: int, dtype: np.dtype[Any]) -> int:
     """How many threads the batch has work for, or 0 if it is not worth asking for a second."""
     threads: int = count * n * max(n, columns) * dtype.itemsize // _shipped()["bytes_per_thread"]

@@ -32,7 +32,7 @@ def _route(operation: str, request: Request, count: int) -> _Route:
     if method == "auto":
         method = tuning.fastest(operation, count, n, columns, dtype)
     useful = tuning.useful_threads(count, n, columns, dtype) if method == "simd" else 0
-    return engines.engine_for(method) or "lapack", useful and engines.threads(useful)
+    return tuning.engine(operation, method, count, n, dtype) or "lapack", useful and engines.threads(useful)
 
 
 @functools.cache

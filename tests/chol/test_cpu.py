@@ -26,7 +26,7 @@ def way(request, monkeypatch):
         assert engines.engine_for("lapack") == "lapack"
     monkeypatch.setattr(tuning, "fastest", lambda *_: method)
     monkeypatch.setattr(_cpu, "choose", lambda *_: chol.Plan("cpu", method, "the test says so"))
-    monkeypatch.setattr(engines, "engine_for", lambda _: engine)
+    monkeypatch.setattr(tuning, "engine", lambda *_: engine)
     for name in ("_route", "_solve_route"):
         monkeypatch.setattr(_cpu, name, getattr(_cpu, name).__wrapped__)
 

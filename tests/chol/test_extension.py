@@ -198,3 +198,18 @@ def test_the_plan_and_the_call_agree_at_the_threshold(wishart):
     largest = tuning.batch_method("factor", 1, dtype)[1]
     for n, method in [(largest, "simd"), (largest + 1, "lapack")]:
         assert chol.plan(wishart(n)).method == method == _cpu._route("factor", "auto", (n, n), dtype)[0]
+
+
+@pytest.mark.parametrize(
+    ("operation", "count", "n", "dtype", "engine"),
+    [
+        ("factor", 1000, 15, "float32", "avx512"),
+        ("factor", 1000, 16, "float32", "avx2"),
+        ("solve", 1000, 16, "float32", "avx512"),
+        ("solve", 8, 3, "complex64", "avx2"),
+        ("solve", 8, 3, "float64", "avx512"),
+    ],
+)
+def test_avx512_gives_way_where_avx2_is_faster(monkeypatch, operation, count, n, dtype, engine):
+    monkeypatch.setattr(engines, "instruction_set", lambda: "avx512")
+    assert tuning.engine(operation, "simd", count, n, np.dtype(dtype)) == engine
