@@ -141,7 +141,7 @@ def test_the_grid_is_shown_for_each_fill_mode():
         (Workload(7, 7, operation=Operation.SOLVE), "chol-cuda torch-cuda", 1),
         (Workload(65536, 16), "cupy torch-cuda", None),
         (Workload(16, 8, operation=Operation.INVERSE), "chol-torch-cuda torch-cuda", 2),
-        (Workload(1024, 64), "chol-torch-cuda torch-cuda", 5),
+        (Workload(1024, 64, "float64", operation=Operation.SOLVE), "chol-torch-cuda torch-cuda", 5),
         (Workload(65536, 16), "chol-torch-cuda torch-cuda", 6),
         (Workload(1, 77), "chol-torch-cuda torch-cuda", 0.95),
         (Workload(1000, 32, "float64", operation=Operation.SOLVE), "chol scipy", 3),

@@ -25,7 +25,7 @@ _OVER_TORCH = {
     (16, 8): 1.0,  # the cost of a call
 }
 
-# On PyTorch's own tensors, where these are higher than the above. The first holds for every operation.
+# On PyTorch's own tensors, for every operation.
 _ON_TENSORS = {(16, 8): 2.0, (4096, 32): 5.0, (1024, 64): 5.0}
 _LEAST_ON_TENSORS = 0.95
 
@@ -104,12 +104,8 @@ def _over_torch(workload: Workload) -> float | None:
 
 
 def _on_tensors(workload: Workload) -> float:
-    shape = workload.batch, workload.n
-    if workload.operation is not Operation.FACTOR:
-        return _ON_TENSORS[shape] if shape == (16, 8) else _LEAST_ON_TENSORS
-    if shape in _ON_TENSORS and workload.dtype == "float32":
-        return _ON_TENSORS[shape]
-    return _over_torch(workload) or _LEAST_ON_TENSORS
+    to_factor = _over_torch(workload) if workload.operation is Operation.FACTOR else None
+    return _ON_TENSORS.get((workload.batch, workload.n)) or to_factor or _LEAST_ON_TENSORS
 
 
 def _over_cpu_peers(workload: Workload) -> float:
