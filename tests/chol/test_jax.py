@@ -11,7 +11,7 @@ import pytest
 
 import chol
 from chol import _native
-from chol._xla import plans
+from chol._xla import plans, shards
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax = pytest.importorskip("jax")
@@ -89,6 +89,12 @@ def assert_contract_is_kept(wishart, n, batch, dtype, upper, transform=jax.jit):
 )
 def test_jitted_functions_give_what_they_give_for_numpy(wishart, n, batch, dtype, upper):
     assert_contract_is_kept(wishart, n, batch, dtype, upper)
+
+
+def test_concrete_arrays_give_what_numpys_give(wishart):
+    assert_contract_is_kept(
+        wishart, 5, (2, 3), "float32", True, lambda f: lambda *xs: f(*map(jnp.asarray, xs))
+    )
 
 
 @pytest.mark.parametrize(
@@ -192,6 +198,27 @@ def test_gradients_are_jaxs_own_and_a_failure_stays_in_its_member(wishart):
     for own, stock in zip(actual, expected, strict=True):
         np.testing.assert_allclose(own[::2], stock[::2], atol=1e-10)
         assert np.isnan(own[1]).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("batch", "n"), [((), 1100), ((8,), 200), ((96,), 40)])
+def test_larger_gradients_are_jaxs_own_with_programs_for_eight_devices(wishart, monkeypatch, batch, n):
+    """Only the whole batch runs here, so its program must be the one found, and have its workspace."""
+    monkeypatch.setattr(shards, "counts", lambda batch, _, counts=shards.counts: counts(batch, 8))
+    a, x = wishart(n, batch), wishart(n, batch, seed=1)[..., :3]
+
+    def gradients(cholesky, solve, density):
+        def loss(a, x):
+            return solve(cholesky(a), x).sum() + density(a, x[..., 0]).sum()
+
+        return dict(zip("ax", jax.jit(jax.grad(loss, (0, 1)))(a, x), strict=True))
+
+    stock = gradients(
+        jnp.linalg.cholesky,
+        partial(jax.scipy.linalg.solve_triangular, lower=True),
+        lambda a, x: jax.scipy.stats.multivariate_normal.logpdf(x, jnp.zeros(n), a),
+    )
+    assert_same(gradients(chol.cholesky, chol.solve_triangular, chol.gaussian_log_density), stock)
 
 
 def test_a_hessian_through_scan_and_checkpoint_is_jaxs_own(wishart):

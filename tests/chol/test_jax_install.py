@@ -93,7 +93,8 @@ def test_errors_and_what_chol_cannot_serve_are_left_to_jax(monkeypatch):
         with pytest.raises(ValueError, match=r"The input to .*cholesky must"):
             linalg.cholesky(a[:, :1])
         assert jnp.linalg.cholesky(a[:0]).shape == (0, 2, 2)
-        assert linalg.solve_triangular(a[0].astype("float16"), a[0].astype("float16")).trace() == 2
+        half = jax.ShapeDtypeStruct((2, 2), "float16")
+        assert "stablehlo.triangular_solve" in jax.jit(linalg.solve_triangular).lower(half, half).as_text()
         assert jax.export.export(jax.jit(jnp.linalg.cholesky))(a).call(a).sum() == 32
         monkeypatch.setattr(_native, "WHY_MISSING", "there is no extension")
         np.testing.assert_allclose(jax.grad(lambda a: jnp.linalg.cholesky(a).sum())(a)[0], 0.25)
