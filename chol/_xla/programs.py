@@ -79,9 +79,9 @@ def handler() -> Any:
     return _extension().chol_xla_handler
 
 
-def cpu_function() -> int:
-    """The address of `chol_xla_on_cpu`."""
-    return ctypes.cast(_extension().chol_xla_on_cpu, ctypes.c_void_p).value or 0
+def address(name: str) -> int:
+    """Of a function of the extension."""
+    return ctypes.cast(_extension()[name], ctypes.c_void_p).value or 0
 
 
 def key_for(*description: object) -> int:

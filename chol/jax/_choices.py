@@ -12,7 +12,7 @@ import numpy as np
 from chol import _cpu
 from chol._gpu import dispatch
 from chol._primitives import FACTOR, Primitive
-from chol.jax._lowering import NO_CPU_KERNEL, local_gpus
+from chol.jax._lowering import local_gpus
 
 _COMPUTED = tuple(np.dtype(code) for code in "fdFD")
 
@@ -34,8 +34,6 @@ def why_stock(
     """None if chol takes the call."""
     if operands[0].dtype not in _COMPUTED:
         return f"chol does not compute in {operands[0].dtype}"
-    if platform == "cpu" and primitive is not FACTOR:
-        return NO_CPU_KERNEL
     return None if always or _is_faster(primitive, platform, operands, options) else "chol is not faster"
 
 
@@ -43,7 +41,7 @@ def _is_faster(primitive: Primitive, platform: str, operands: Sequence[Any], opt
     first = operands[0]
     count, n = math.prod(first.shape[:-2]), first.shape[-1]
     if platform == "cpu":
-        return _cpu.choose(count, n, first.dtype).method == "simd"
+        return primitive is FACTOR and _cpu.choose(count, n, first.dtype).method == "simd"
     if primitive is FACTOR:  # unless chol would make the same call of cuSOLVER
         return dispatch.choose(local_gpus()[0], count, n, first.dtype).method != (
             "batched" if count > 1 else "looped"

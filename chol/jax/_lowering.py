@@ -22,8 +22,6 @@ from chol.jax import _calls, _ffi
 from chol.jax._primitives import BOUND, SOLVES, XP, batches, numpy_promotion
 from chol.jax._stock import FORMULAS
 
-NO_CPU_KERNEL = "chol has no CPU kernel for it"
-
 _NO_MESH = jax.sharding.AbstractMesh((), ())
 
 
@@ -74,7 +72,7 @@ def compute(primitive: Primitive, site: Site, options: tuple[Any, ...], *operand
     if site.obstacle or (site.platform == "cpu" and primitive.name not in cpu.OPERATIONS):
         if primitive.composed:
             return primitive.composed(XP, *operands, *options)
-        _calls.record(primitive.name, site.platform, operands, site.obstacle or NO_CPU_KERNEL)
+        _calls.record(primitive.name, site.platform, operands, site.obstacle)
         return FORMULAS[primitive](*operands, *options)
     axes = len(own[0])
     dtypes, shapes = tuple(x.dtype for x in operands), tuple(x.shape[axes:] for x in operands)

@@ -106,10 +106,10 @@ def test_without_the_extension_jaxs_own_operations_keep_the_contract(wishart, mo
     assert {call.reason for call in chol.jax.calls()} == {"there is no extension"}
 
 
-def test_an_exported_computation_runs_without_chol(wishart):
+def test_an_exported_computation_runs_without_chol(wishart, platform):
     a = with_failure(wishart(4, (3,)))
     any_batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("b, 4, 4"), a.dtype)
-    exported = jax.export.export(jax.jit(chol.cholesky))(any_batch)
+    exported = jax.export.export(jax.jit(chol.cholesky), platforms=[platform])(any_batch)
     assert "@chol_batch" not in exported.mlir_module()
     np.testing.assert_allclose(exported.call(a), chol.cholesky_ex(a).factor)
 
@@ -122,9 +122,12 @@ def test_kernels_are_reached_with_no_host_callback(wishart, platform):
     text = jax.jit(jax.grad(loss, (0, 1))).lower(wishart(4, (3,)), np.ones((3, 4, 2))).as_text()
     assert "@chol_batch" in text
     assert "callback" not in text
+    assert "lapack_" not in text  # JAX's batched solves can deadlock on few cores
     taken = {call.operation for call in chol.jax.calls() if call.taken}
-    on_gpu = {"solve_triangular", "factor_backward", "gaussian_log_density", "gaussian_backward"}
-    assert taken >= {"factor", "solve", "inverse"} | (on_gpu if platform == "cuda" else set())
+    on_gpu = {"factor_backward", "gaussian_log_density", "gaussian_backward"}
+    assert taken >= {"factor", "solve", "inverse", "solve_triangular"} | (
+        on_gpu if platform == "cuda" else set()
+    )
 
 
 def test_traced_cholesky_gives_nan_from_the_pivot_on_and_reads_one_triangle():
@@ -208,10 +211,10 @@ def test_larger_gradients_are_jaxs_own_with_programs_for_eight_devices(wishart, 
     a, x = wishart(n, batch), wishart(n, batch, seed=1)[..., :3]
 
     def gradients(cholesky, solve, density):
-        def loss(a, x):
-            return solve(cholesky(a), x).sum() + density(a, x[..., 0]).sum()
-
-        return dict(zip("ax", jax.jit(jax.grad(loss, (0, 1)))(a, x), strict=True))
+        # One after the other, since JAX's batched solves on the CPU can deadlock side by side.
+        losses = (lambda a, x: solve(cholesky(a), x).sum(), lambda a, x: density(a, x[..., 0]).sum())
+        each = [jax.block_until_ready(jax.jit(jax.grad(loss, (0, 1)))(a, x)) for loss in losses]
+        return dict(enumerate(jax.tree.leaves(each)))
 
     stock = gradients(
         jnp.linalg.cholesky,

@@ -54,12 +54,20 @@ def test_values_and_derivatives_are_stock_for_input_that_is_not_hermitian(wishar
     assert "factor" in taken()
 
 
-def test_every_kind_of_triangular_solve_is_stock(wishart, platform):
-    a, b = wishart(6, (8,), "complex128") + (1 + 1j) * np.eye(6), wishart(6, (8,), "complex128", seed=1)
+@pytest.mark.parametrize(("dtype", "count"), [("complex128", 4), ("complex128", 1), ("float32", 1)])
+def test_every_kind_of_triangular_solve_is_stock(wishart, dtype, count):
+    a, b = wishart(6, (8,), dtype), wishart(6, (8,), dtype, seed=1)[..., :count]
+    a[:, range(6), range(6)] += 1 + b[..., 0]
     names = "left_side", "lower", "transpose_a", "conjugate_a", "unit_diagonal"
     kinds = [dict(zip(names, flags, strict=True)) for flags in itertools.product((False, True), repeat=5)]
-    assert_as_stock(lambda a, b: [jax.lax.linalg.triangular_solve(a, b, **kind) for kind in kinds], a, b)
-    assert ("solve_triangular" in taken()) == (platform == "cuda")
+
+    def solutions(a, b):
+        return [
+            jax.lax.linalg.triangular_solve(a, b if kind["left_side"] else b.mT, **kind) for kind in kinds
+        ]
+
+    assert_as_stock(solutions, a, b, tolerance=1000 * np.finfo(dtype).eps)
+    assert taken() == {"solve_triangular"}
 
 
 @pytest.mark.slow
@@ -87,7 +95,7 @@ def test_a_failure_fills_its_triangle_with_nan_whoever_factors(wishart, n, batch
             assert np.isfinite(factor[1:]).all()
 
 
-def test_errors_and_what_chol_cannot_serve_are_left_to_jax(monkeypatch):
+def test_errors_and_what_chol_cannot_serve_are_left_to_jax(monkeypatch, platform):
     a = jnp.tile(4 * jnp.eye(2), (8, 1, 1))
     with chol.jax.installed(always=True):
         with pytest.raises(ValueError, match=r"The input to .*cholesky must"):
@@ -95,7 +103,7 @@ def test_errors_and_what_chol_cannot_serve_are_left_to_jax(monkeypatch):
         assert jnp.linalg.cholesky(a[:0]).shape == (0, 2, 2)
         half = jax.ShapeDtypeStruct((2, 2), "float16")
         assert "stablehlo.triangular_solve" in jax.jit(linalg.solve_triangular).lower(half, half).as_text()
-        assert jax.export.export(jax.jit(jnp.linalg.cholesky))(a).call(a).sum() == 32
+        assert jax.export.export(jax.jit(jnp.linalg.cholesky), platforms=[platform])(a).call(a).sum() == 32
         monkeypatch.setattr(_native, "WHY_MISSING", "there is no extension")
         np.testing.assert_allclose(jax.grad(lambda a: jnp.linalg.cholesky(a).sum())(a)[0], 0.25)
     assert chol.jax.calls()[-1].reason == "there is no extension"
