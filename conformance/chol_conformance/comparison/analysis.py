@@ -232,6 +232,11 @@ def _is_whole(record: Record) -> bool:
     return record.gap is None and bool(record.results)
 
 
+def _judges_any(record: Record) -> bool:
+    """Not so on a release that lacks the target's routine."""
+    return any(result.status is not _UNSUPPORTED for result in record.results)
+
+
 def _is_of_history(record: Record) -> bool:
     """A history holds some targets on only a few releases, and that is no run gone missing."""
     return record.source is not None and is_release(record.source)
@@ -259,7 +264,7 @@ def _gaps(columns: Sequence[Column], linked: set[tuple[int, str]], across_target
             for target in started:
                 if target not in column.records:
                     yield Gap(index, target, "there is no record", hides=True)
-        started |= {target: None for target, record in ran.items() if record.results}
+        started |= {target: None for target, record in ran.items() if _judges_any(record)}
 
 
 def _untraced(columns: Sequence[Column], histories: Sequence[History]) -> Iterator[Gap]:

@@ -16,7 +16,7 @@ PRESENCE = {
     Presence.SEEN: "has the fault",
     Presence.NOT_SEEN: "free of it",
     Presence.NO_ROUTINE: "lacks the routine",
-    Presence.UNTESTED: "not recorded, so not known to be safe",
+    Presence.UNTESTED: "not tested, so not known to be safe",
 }
 HARMS = {
     Harm.SILENT: ("silent wrong answer", "silent wrong answers"),

@@ -5,9 +5,11 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from chol.text import printable
+from chol_conformance.advice import Presence
 from chol_conformance.comparison import Kind, changes, speed
 from chol_conformance.model.case import DTYPES
 from chol_conformance.reports import answer, plots, words
@@ -46,6 +48,7 @@ def render(report: Report, errors: Sequence[plots.Plot], speeds: Sequence[plots.
         "presences": answer.PRESENCE,
         "parts_of": _parts,
         "sparse_labels": _sparse_labels,
+        "amid_faulty": _amid_faulty,
     }
     environment.filters["printable"] = printable
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -72,6 +75,13 @@ def _sparse_labels(releases: Sequence[str], pinned: Sequence[str]) -> set[str]:
         if named.isdisjoint((index - 1, index + 1)):
             named.add(index)
     return {releases[index] for index in named}
+
+
+def _amid_faulty(presence: Sequence[Presence]) -> set[int]:
+    """The untested releases whose nearest tested neighbours both have the fault."""
+    tested = [index for index, each in enumerate(presence) if each is not Presence.UNTESTED]
+    faulty = (pair for pair in pairwise(tested) if all(presence[index] is Presence.SEEN for index in pair))
+    return {index for before, after in faulty for index in range(before + 1, after)}
 
 
 def _parts(row: Row) -> list[object]:

@@ -40,7 +40,11 @@ def of_comparison(comparison: Comparison, replay: Replay = NO_OPTIONS) -> Report
         subject=f"Comparison of {counted(len(columns), 'target' if across else 'environment')}",
         verdict=_verdict(comparison, counts),
         headlines=(
-            *(_stopped(group, row) for group, row in found if group.change.flip is Flip.STOPPED),
+            *(
+                _stopped(group, row)
+                for group, row in found
+                if group.change.flip is Flip.STOPPED and (row.is_news or not lead)
+            ),
             *_breakdown(counts),
             *_steady(comparison),
             *_gaps(comparison),
@@ -153,16 +157,14 @@ def _gaps(comparison: Comparison) -> Iterator[Statement]:
 
 
 def _steady(comparison: Comparison) -> Iterator[Statement]:
-    alike: dict[tuple[bool, bool, int], list[Steady]] = defaultdict(list)
+    alike: dict[tuple[bool, bool], list[Steady]] = defaultdict(list)
     for steady in comparison.steady:
-        alike[steady.failing > 0, steady.only_known_answers, steady.columns].append(steady)
-    for (failing, only_known_answers, columns), group in sorted(alike.items(), key=lambda item: item[0]):
-        everywhere = "both" if columns == 2 else f"all {columns}"
-        where = (
-            everywhere
-            if columns == len(comparison.columns)
-            else f"{columns} of the {len(comparison.columns)}"
-        )
+        alike[steady.failing > 0, steady.only_known_answers].append(steady)
+    for (failing, only_known_answers), group in sorted(alike.items(), key=lambda item: item[0]):
+        total, ran = len(comparison.columns), sorted({steady.columns for steady in group})
+        where = f"{' to '.join(map(str, dict.fromkeys((ran[0], ran[-1]))))} of the {total}"
+        if ran == [total]:
+            where = "both" if total == 2 else f"all {total}"
         cases = counted(sum(steady.cases for steady in group), "case")
         cases += " with a known answer" if only_known_answers else " compared"
         score = (

@@ -59,7 +59,7 @@ def test_nothing_that_is_needed_lies_off_screen_and_the_release_names_stay_in_vi
 
 def test_each_result_is_read_out_with_its_releases(seen):
     assert seen["cells"] == ["CUDA 12.6.3 pass: 48", "CUDA 12.9.1 fail: 48", "CUDA 13.0.2 pass: 48"]
-    assert seen["spoken"].startswith("Has the fault: 12.9.1. Free of it: 12.6.3, 13.0.2. Not recorded")
+    assert seen["spoken"].startswith("Has the fault: 12.9.1. Free of it: 12.6.3, 13.0.2. Not tested")
 
 
 def test_a_filter_in_the_link_changes_the_counts_plots_and_commands(seen):

@@ -225,6 +225,22 @@ def test_a_target_that_older_releases_lack_hides_nothing(make):
     assert (len(comparison.gaps), comparison.exit_code()) == (1, 0)
 
 
+def test_releases_that_lack_a_targets_routine_hide_nothing_until_one_has_it(make):
+    def given(*lacking):
+        edits = (setting(status=Status.UNSUPPORTED) if lacks else None for lacks in lacking)
+        releases = zip(("12.6.3", "12.9.1", "13.0.2"), edits, strict=True)
+        return [
+            make.record(cuda, change, target=target, label=f"CUDA {cuda}")
+            for cuda, edit in releases
+            for target, change in (("old", None), ("novel", edit))
+        ]
+
+    assert (compare(given(True, True, False)).exit_code(), compare(given(False, True, True)).exit_code()) == (
+        0,
+        3,
+    )
+
+
 def test_a_target_that_changes_only_on_borderline_input_is_steady_on_known_answers(make):
     (steady,) = compare([make.record(), make.record("13.0.2", make.failed, family("semi-definite"))]).steady
     assert (steady.only_known_answers, steady.cases) == (True, 288)
