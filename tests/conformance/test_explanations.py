@@ -32,12 +32,13 @@ TELLING = """
     lu:general/n8/single/complex64/full/c lu:zero-column@5/n8/single/float32/full/c
     lu:inf-diagonal@8/n8/single/float64/full/c qr:general/n8/single/complex64/full/c
     eigh:general/n8/single/complex64/upper/c svd:general/n8/single/complex128/full/c
+    cholesky-gradient:wishart/n8/single/complex64/lower/c cholesky-gradient:wishart/n8/single/float32/upper/c
 """.split()  # noqa: SIM905
 
 # From reading each function. Every other one must get no explanation.
 TRUE_OF = {
     "conjugated-input": "upper_not_conjugated solve_not_conjugated solve_transposes_without_conjugating "
-    "eigh_upper_not_conjugated",
+    "eigh_upper_not_conjugated gradient_has_the_other_complex_convention",
     "conjugated:vh": "svd_v_not_conjugated",
     "ignored:upper": "upper_applied_to_the_input_only solve_ignores_upper",
     "ignored:left": "solve_always_from_the_left",
