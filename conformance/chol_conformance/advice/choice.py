@@ -21,6 +21,7 @@ class Choice:
         equals: The other recorded releases of the major that stand the same on every harmful fault.
         unrecorded: The releases of the major with no record, or only part of one.
         untested: The faults for which it was not tested.
+        lacks: The routines whose faults it escapes only by not having them.
     """
 
     release: str
@@ -29,6 +30,7 @@ class Choice:
     equals: tuple[str, ...]
     unrecorded: tuple[str, ...]
     untested: tuple[Fault, ...] = ()
+    lacks: tuple[str, ...] = ()
 
     @property
     def wheels(self) -> tuple[str, ...]:
@@ -56,12 +58,12 @@ def risks(faults: Sequence[Fault], old: str, new: str) -> list[Fault]:
     return [fault for fault in faults if _may_worsen(fault.at(old), fault.at(new))]
 
 
+def _may_have(presence: Presence) -> bool:
+    return presence in (Presence.SEEN, Presence.UNTESTED)
+
+
 def _may_worsen(old: Presence, new: Presence) -> bool:
-    if old is new or old is Presence.NO_ROUTINE:  # who is on the old release cannot be calling the routine
-        return False
-    if new is Presence.NO_ROUTINE:
-        return True
-    return new is not Presence.NOT_SEEN and old is not Presence.SEEN
+    return _may_have(new) and old not in (new, Presence.SEEN)
 
 
 def beats(faults: Sequence[Fault], new: str, old: str) -> bool:
@@ -76,7 +78,7 @@ def safest(
 ) -> Choice | None:
     """The release with the fewest silent faults, and then the fewest crashes, so that none beats it.
 
-    A fault counts unless the release is shown to be free of it. Ties go to a `preferred` release, then
+    A fault counts unless the release is shown not to have it. Ties go to a `preferred` release, then
     to the one with the fewest blemishes, and then to the newest.
     """
     candidates = [release for release in releases.of_major(major) if release in recorded]
@@ -84,13 +86,14 @@ def safest(
         return None
 
     def rank(release: str) -> tuple[int, ...]:
-        left = [fault.harm for fault in faults if fault.at(release) is not Presence.NOT_SEEN]
+        left = [fault.harm for fault in faults if _may_have(fault.at(release))]
         return left.count(Harm.SILENT), left.count(Harm.FAILURE), release not in preferred, len(left)
 
     def standing(release: str) -> list[Presence]:
         return [fault.at(release) for fault in faults if fault.harm.harmful]
 
     best = min(reversed(candidates), key=rank)
+    lacked = {name for fault in faults if fault.at(best) is Presence.NO_ROUTINE for name in fault.routines}
     return Choice(
         best,
         remaining=tuple(fault for fault in faults if fault.at(best) is Presence.SEEN),
@@ -98,4 +101,5 @@ def safest(
         equals=tuple(each for each in candidates if each != best and standing(each) == standing(best)),
         unrecorded=releases.unrecorded(releases.of_major(major), recorded),
         untested=tuple(fault for fault in faults if fault.at(best) is Presence.UNTESTED),
+        lacks=tuple(sorted(lacked)),
     )

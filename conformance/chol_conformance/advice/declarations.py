@@ -41,14 +41,14 @@ def declared() -> tuple[Declaration, ...]:
 
 def covering(target: str, environment: Environment | None, result: Result) -> list[Declaration]:
     """Those that name a faulty result's cause; none if it failed a further check that nothing explains."""
-    case_id = result.case.id
-    named = [
-        (declaration, pattern)
-        for declaration, pattern in _naming(target)
-        if pattern.names_case(case_id) and pattern.applies(target, environment)
-    ]
+    named = [(each, p) for each, p in _naming_case(target, result.case.id) if p.applies(target, environment)]
     explaining = [[each for each, p in named if p.names_check(check)] for check in failed_checks(result)]
     return list(dict.fromkeys(explaining[0])) if all(explaining) else []
+
+
+@functools.cache
+def _naming_case(target: str, case_id: str) -> list[tuple[Declaration, Expectation]]:
+    return [(each, pattern) for each, pattern in _naming(target) if pattern.names_case(case_id)]
 
 
 @functools.cache

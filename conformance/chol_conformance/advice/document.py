@@ -78,6 +78,7 @@ def _pin(pin: Choice) -> dict[str, Any]:
         "avoided": _ids(pin.avoided),
         "remaining": _ids(pin.remaining),
         "untested": _ids(pin.untested),
+        "lacks": pin.lacks,
         "equals": pin.equals,
         "unrecorded": pin.unrecorded,
     }

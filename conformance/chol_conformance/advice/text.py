@@ -220,7 +220,7 @@ def _pin(pin: Choice, answer: Answer, *, named: bool) -> Iterator[str]:
         if releases.major(release) == releases.major(pin.release)
     ]
     met = [each.fault for each in answer.exposures if set(each.seen_in).intersection(own)]
-    if avoided := [fault for fault in met if fault.at(pin.release) is Presence.NOT_SEEN]:
+    if avoided := [fault for fault in met if fault not in (*pin.remaining, *pin.untested)]:
         yield f"  It avoids these faults{whose}: {_ids(avoided)}."
     tested = [releases.representative(release) for release in own if release in answer.recorded]
     if new := [
@@ -236,6 +236,8 @@ def _pin(pin: Choice, answer: Answer, *, named: bool) -> Iterator[str]:
         yield f"  It still has {_tally(pin.remaining)}: {_ids(pin.remaining)}."
     else:
         yield f"  It still has {_tally(pin.remaining)}; `advise cuda=={pin.release}` lists them."
+    if pin.lacks:
+        yield f"  It has no {' or '.join(pin.lacks)}."
     if pin.untested:
         yield f"  It was not tested for: {_ids(pin.untested)}."
     if pin.equals:

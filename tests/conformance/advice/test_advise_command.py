@@ -18,8 +18,8 @@ BATCH, ORDER, NOVEL = "xsyev-batched-fails-large-batch", "syevd-unsorted", "cuso
 @pytest.fixture(autouse=True)
 def _history(history, recorded):
     history(
-        recorded("12.1.1", LU, NAN, QR, ORDER, lacking=[BATCH]),
-        recorded("12.4.1", LU, NAN, lacking=[BATCH]),
+        recorded("12.1.1", LU, NAN, QR, BATCH, ORDER),
+        recorded("12.4.1", LU, NAN, BATCH),
         recorded("12.8.1", LU, NAN, BATCH),
         recorded("12.9.1", LU, BATCH, ORDER),
         recorded("13.0.2", LU, BATCH),
@@ -84,10 +84,18 @@ def test_the_recommended_pin_passes_however_it_is_pasted(advise, asked):
         assert (reply.code, reply.answer["recorded"]) == (0, [pin["release"]])
 
 
+def test_a_pin_that_escapes_a_fault_by_lacking_its_routine_says_so(advise, history, recorded):
+    history(recorded("12.5.1", lacking=[BATCH]), recorded("12.6.3", BATCH))
+    reply = advise("cuda==12.6.3")
+    assert reply.code == 0
+    assert "pin for CUDA 12 is 12.5.1: nvidia-cusolver-cu12==11.6.3.83" in reply.words
+    assert "It has no XsyevBatched." in reply.words
+
+
 def test_an_unrecorded_release_gets_its_neighbours_faults_as_possible_and_no_verdict(advise):
     reply = advise("cuda==12.2.2", "--json")
     assert (reply.code, reply.answer["verdict"]) == (5, "unknown")
-    assert set(reply.faults) == {LU, NAN, QR, ORDER}
+    assert set(reply.faults) == {LU, NAN, QR, BATCH, ORDER}
     assert all(not fault["seen_in"] and fault["possible_in"] for fault in reply.answer["faults"])
 
 
@@ -101,15 +109,15 @@ def test_an_old_cusolver_is_admitted_even_where_the_bound_on_cublas_rules_out_it
 def test_operations_and_dtypes_narrow_the_faults_and_the_verdict(advise):
     assert (reply := advise("cuda==12.4.1", "--operation", "lu", "--json")).faults == [LU]
     assert reply.code == 0
-    # LU's NaN was tried in float64, and potrf's was not tried in float32.
-    assert advise("cuda==12.4.1", "--dtype", "float64", "--json").faults == [NAN]
-    assert advise("cuda==12.4.1", "--dtype", "float32", "--json").faults == [LU, NAN]
+    # LU's NaN was tried in float64, and the other two faults in one dtype each.
+    assert advise("cuda==12.4.1", "--dtype", "float64", "--json").faults == [NAN, BATCH]
+    assert advise("cuda==12.4.1", "--dtype", "float32", "--json").faults == [LU, NAN, BATCH]
     assert advise("cuda==12.4.1", "--operation", "triangular-solve").code == 5
 
 
 def test_two_arguments_are_compared(advise):
     (moved,) = json.loads(advise("cuda==12.4.1", "cuda==12.9.1", "--json").out)["changes"]
-    assert (moved["gone"], moved["new"], moved["kept"]) == ([NAN], [BATCH, ORDER], [LU])
+    assert (moved["gone"], moved["new"], moved["kept"]) == ([NAN], [ORDER], [LU, BATCH])
     assert f"From cuda==12.4.1 to cuda==12.9.1 Gone: {NAN}" in advise("12.4.1", "12.9.1").words
     (moved,) = json.loads(advise("cuda==12.4.1", "cuda==12.6.3", "--json").out)["changes"]
     assert not moved["gone"]

@@ -123,7 +123,8 @@ def test_harm_follows_from_what_the_caller_gets(checks, evidence, harm):
         ({"faults": [LU]}, {"without": [LU]}, False),
         ({"faults": [LU]}, {"without": [NAN]}, False),
         ({"faults": [BATCH]}, {"lacking": [BATCH]}, False),
-        ({"faults": [LU], "lacking": [BATCH]}, {"faults": [BATCH]}, True),
+        ({"faults": [LU], "lacking": [BATCH]}, {"faults": [BATCH]}, False),
+        ({"faults": [LU]}, {"lacking": [BATCH]}, True),
     ],
 )
 def test_a_release_is_beaten_only_by_fewer_harmful_faults_and_no_new_one(recorded, old, new, beaten):

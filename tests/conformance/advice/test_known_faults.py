@@ -53,6 +53,15 @@ def test_every_faulty_result_in_the_history_belongs_to_exactly_one_declared_faul
         assert len(owners) == 1, (record.target, record.label, result.case.id, result.cause, owners)
 
 
+def test_every_recorded_fault_has_a_reproducer_that_failed_on_a_release_that_has_it(advise):
+    faults = advice.shipped().faults
+    assert [fault.id for fault in faults if not fault.reproducer] == []
+    for fault in faults:
+        assert Presence.SEEN in map(fault.at, derivation.failing_releases(fault.reproducer))
+        compile(fault.reproducer.source, fault.id, "exec")
+    assert advise("--script", faults[0].id).out == faults[0].reproducer.source
+
+
 def test_the_stored_known_faults_and_their_page_are_current():
     assert expectations.read(targets.KNOWN_FAULTS) == tuple(known.expectations(advice.shipped())), REGENERATE
     written = (Path(__file__).parents[3] / "docs/known-faults.md").read_text()
