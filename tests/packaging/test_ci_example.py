@@ -52,6 +52,6 @@ def test_the_wheel_session_leaves_a_wheel_that_loads_for_each_cuda(nox, new_envi
         (library,) = python.parents[1].glob("lib/*/site-packages/example/*.so")
         probe = f"import ctypes; print(ctypes.CDLL('{library}').cusolver_major())"
         assert run(python, "-c", probe).stdout.strip() == cusolver
-    # They admit every CUDA 13, and 13.5.1 fixes the NaN pivot that 13.0.2 misses.
+    # They admit every CUDA 13, and 13.1.1 beats 13.0.2.
     with pytest.raises(AssertionError, match=r"example_cu13\S+ BEATEN"):
         nox("-s", "advise", "--no-venv", "--no-install")

@@ -29,6 +29,21 @@ class Exposure:
 
 
 @dataclass(frozen=True, slots=True)
+class Part:
+    """What the record of a partly recorded release shows.
+
+    Attributes:
+        routines: Those that ran.
+        missing: Those that ran on the whole releases of its major version, and not on this one.
+        beaten_by: The safest release that beats it in the faults for which it was tested.
+    """
+
+    routines: tuple[str, ...]
+    missing: tuple[str, ...]
+    beaten_by: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Answer:
     """What the records say to a subject's users.
 
@@ -37,6 +52,7 @@ class Answer:
         others: Faults that have no bearing on the pin: a framework's own, and those outside the records.
         recorded: The admitted releases that were tested for every harmful fault.
         unrecorded: The other admitted releases.
+        parts: Those of them that were recorded in part.
         stand_ins: For one of those and a library of it, the recorded release that has the same file.
         beaten: Each admitted release that another beats, and the safest that does.
         pins: The safest release of each admitted major version; of every major if it admits none.
@@ -49,6 +65,7 @@ class Answer:
     others: tuple[Fault, ...]
     recorded: tuple[str, ...]
     unrecorded: tuple[str, ...]
+    parts: Mapping[str, Part]
     stand_ins: Mapping[tuple[str, str], str]
     beaten: Mapping[str, str]
     pins: tuple[Choice, ...]
@@ -76,7 +93,10 @@ def answer(subject: Subject, found: FaultList, usual: FaultList) -> Answer:
     preferred = [releases.representative(release) for release in recorded]
     best = {major: choice.safest(faults, candidates, major, preferred) for major in pins.table()}
     later = [major for major in best if admitted and major > admitted[-1]]
+    partly = [r for r in whole if r not in recorded and releases.representative(r) in found.routines]
     beaten = {release: _beater(release, witnesses, faults, candidates) for release in subject.admitted}
+    # What was not run could only add to a release's faults, so part of a record can show it beaten.
+    beaten |= {r: beaten[r] or _best_over(releases.representative(r), candidates, faults) for r in partly}
     return Answer(
         subject,
         found,
@@ -84,6 +104,7 @@ def answer(subject: Subject, found: FaultList, usual: FaultList) -> Answer:
         tuple(_others(subject, found)),
         tuple(recorded),
         tuple(release for release in subject.admitted if release not in recorded),
+        {release: _part(releases.representative(release), found, candidates) for release in partly},
         {key: each for key, each in witnesses.items() if each != releases.representative(key[0])},
         {release: each for release, each in beaten.items() if each},
         tuple(filter(None, map(best.get, admitted or best))),
@@ -141,12 +162,28 @@ def _beater(
     for witness in dict.fromkeys(each for key, each in witnesses.items() if key[0] == release):
         shared = [fault for fault in faults if witnesses.get((release, fault.library.lower())) == witness]
         # Where only one library is the witness's, the gain must lie in that one.
-        better = [
-            each for each in candidates if all(choice.beats(f, each, witness) for f in (faults, shared))
-        ]
-        if best := choice.safest(faults, better, releases.major(release)):
-            return best.release
+        if best := _best_over(
+            witness, [each for each in candidates if choice.beats(shared, each, witness)], faults
+        ):
+            return best
     return None
+
+
+def _best_over(release: str, candidates: Sequence[str], faults: Sequence[Fault]) -> str | None:
+    better = [each for each in candidates if choice.beats(faults, each, release)]
+    best = choice.safest(faults, better, releases.major(release))
+    return best.release if best else None
+
+
+def _part(release: str, found: FaultList, candidates: Sequence[str]) -> Part:
+    usual = [found.routines[each] for each in found.whole if releases.major(each) == releases.major(release)]
+    missing = frozenset.intersection(*usual) - found.routines[release] if usual else ()
+    tested = [fault for fault in found.nvidia if fault.at(release) is not Presence.UNTESTED]
+    return Part(
+        tuple(sorted(found.routines[release])),
+        tuple(sorted(missing)),
+        _best_over(release, candidates, tested),
+    )
 
 
 def _others(subject: Subject, found: FaultList) -> Iterator[Fault]:

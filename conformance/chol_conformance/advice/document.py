@@ -56,6 +56,7 @@ def _answer(answer: Answer) -> dict[str, Any]:
         "admits_later_releases": subject.open_ended,
         "recorded": answer.recorded,
         "unrecorded": answer.unrecorded,
+        "recorded_in_part": {release: asdict(part) for release, part in answer.parts.items()},
         "beaten": dict(answer.beaten),
         "routines": None if subject.routines is None else sorted({name for name, _ in subject.routines}),
         "unrecorded_imports": subject.unknown_imports,

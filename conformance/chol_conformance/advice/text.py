@@ -103,7 +103,7 @@ def _verdict(answer: Answer) -> Iterator[str]:
     seen = _tally(each.fault for each in answer.exposures if each.seen_in)
     if answer.beaten:
         better = " or ".join(dict.fromkeys(answer.beaten.values()))
-        worse = spoken(release for release in answer.beaten if release in answer.recorded)
+        worse = spoken(release for release in answer.beaten if release in (*answer.recorded, *answer.parts))
         yield (
             f"{subject.name}: BEATEN. CUDA {better} has fewer harmful faults than "
             f"{worse or 'a release whose libraries it shares'}, and no new one. Users can meet {seen}."
@@ -112,12 +112,19 @@ def _verdict(answer: Answer) -> Iterator[str]:
         yield (
             f"{subject.name}: NOT BEATEN. No recorded release of the same major version improves on "
             f"CUDA {spoken(answer.recorded)} without a new fault. Users can meet {seen}."
+            + "".join(_safer(answer, pin) for pin in answer.pins)
         )
     elif any(each.seen_in for each in answer.exposures):
         yield f"{subject.name}: UNKNOWN. No record applies in full. Users can meet at least {seen}."
     else:
         yield f"{subject.name}: UNKNOWN. No record applies."
     yield from (f"  {line}" for line in (*subject.notes, *_coverage(answer)))
+
+
+def _safer(answer: Answer, pin: Choice) -> str:
+    silent = [f for f in _met_in_major(pin, answer) if f.harm is Harm.SILENT]
+    fewer = sum(fault.harm is Harm.SILENT for fault in pin.remaining) < len(silent)
+    return f" CUDA {pin.release} has fewer silent wrong answers." * fewer
 
 
 def _coverage(answer: Answer) -> Iterator[str]:
@@ -136,6 +143,12 @@ def _coverage(answer: Answer) -> Iterator[str]:
     elif unrecorded := [release for release in answer.unrecorded if release in whole]:
         partly = any(releases.representative(release) in answer.found.routines for release in unrecorded)
         yield f"Not recorded{' in full' * partly}, and so not known to be safe: {spoken(unrecorded)}."
+    for release, part in () if answer.recorded else answer.parts.items():
+        ran = f"without {', '.join(part.missing) or 'some of its cases'}"
+        if len(part.routines) < len(part.missing):
+            ran = f"only on {', '.join(part.routines)}"
+        verdict = f"{part.beaten_by} beats it" if part.beaten_by else "no release of its major beats it"
+        yield f"{release} was recorded {ran}. In what did run, {verdict}."
     if answer.stand_ins and not answer.recorded:
         same = (f"{LIBRARIES[library]} is {each}'s" for (_, library), each in answer.stand_ins.items())
         yield f"Its {', and its '.join(dict.fromkeys(same))}, and is judged by that record."
@@ -196,16 +209,18 @@ def _change(old: Answer, new: Answer) -> Iterator[str]:
         yield f"  Cannot tell: {_ids(moved.uncertain)}"
 
 
-def _pins(answers: Sequence[Answer]) -> Iterator[Iterator[str]]:
-    shown = set()
-    for answer in answers:
+def _pins(answers: Sequence[Answer]) -> Iterator[list[str]]:
+    """Of pins that are as good as each other, only the last subject's."""
+    shown: set[tuple[str, object]] = set()
+    for answer in reversed(answers):
         for pin in answer.pins:
-            if (key := (pin.release, answer.subject.routines)) not in shown:
-                shown.add(key)
-                yield _pin(pin, answer, named=len(answers) > 1)
+            if (pin.release, answer.subject.routines) not in shown:
+                shown.update((each, answer.subject.routines) for each in (pin.release, *pin.equals))
+                whose = f" of {answer.subject.name}" * (len(answers) > 1)
+                yield [*_pin(pin, answer), *_effect(pin, answer, whose), *_alternatives(pin, answer)]
 
 
-def _pin(pin: Choice, answer: Answer, *, named: bool) -> Iterator[str]:
+def _pin(pin: Choice, answer: Answer) -> Iterator[str]:
     yield f"The safest pin for CUDA {releases.major(pin.release)} is {pin.release}:"
     yield f"\t{pin.pin}"
     if pin.pin != (wheels := " ".join(pin.wheels)):
@@ -213,35 +228,38 @@ def _pin(pin: Choice, answer: Answer, *, named: bool) -> Iterator[str]:
         yield f"\t{wheels}"
     if answer.subject.package:
         yield "  A package that pins NVIDIA's wheels itself will conflict; see `chol-wheels pins --beside`."
-    whose = f" of {answer.subject.name}" * named
-    own = [
-        release
-        for release in answer.subject.admitted
-        if releases.major(release) == releases.major(pin.release)
-    ]
-    met = [each.fault for each in answer.exposures if set(each.seen_in).intersection(own)]
+
+
+def _met_in_major(pin: Choice, answer: Answer) -> list[Fault]:
+    major = releases.major(pin.release)
+    return [each.fault for each in answer.exposures if major in map(releases.major, each.seen_in)]
+
+
+def _effect(pin: Choice, answer: Answer, whose: str) -> Iterator[str]:
+    met = _met_in_major(pin, answer)
     if avoided := [fault for fault in met if fault not in (*pin.remaining, *pin.untested)]:
         yield f"  It avoids these faults{whose}: {_ids(avoided)}."
-    tested = [releases.representative(release) for release in own if release in answer.recorded]
-    if new := [
-        f for f in pin.remaining if tested and all(choice.risks([f], old, pin.release) for old in tested)
-    ]:
+    judged = releases.major(pin.release) in map(releases.major, answer.recorded)
+    if new := [fault for fault in pin.remaining if judged and fault not in met]:
         yield f"  It brings: {_ids(new)}."
-    harmful = [fault for fault in pin.remaining if fault.harm.harmful]
     if not pin.remaining:
         yield "  No fault was seen in it."
-    elif set(pin.remaining) == {*met, *new} - set(avoided):
-        yield f"  It still has {_tally(pin.remaining)}: {'the others' if avoided else 'those'} above."
+    elif set(pin.remaining) <= {*met, *new} and len(answer.pins) == 1:
+        yield f"  That leaves {_tally(pin.remaining)}." if avoided else f"  It has {_tally(pin.remaining)}."
     elif answer.exposures:
-        yield f"  It still has {_tally(pin.remaining)}: {_ids(pin.remaining)}."
+        yield f"  It has {_tally(pin.remaining)}: {_ids(pin.remaining)}."
     else:
-        yield f"  It still has {_tally(pin.remaining)}; `advise cuda=={pin.release}` lists them."
+        yield f"  It has {_tally(pin.remaining)}; `advise cuda=={pin.release}` lists them."
     if pin.lacks:
         yield f"  It has no {' or '.join(pin.lacks)}."
     if pin.untested:
         yield f"  It was not tested for: {_ids(pin.untested)}."
+
+
+def _alternatives(pin: Choice, answer: Answer) -> Iterator[str]:
     if pin.equals:
-        yield f"  No worse in harmful faults: {spoken(pin.equals)}."
+        yield f"  The same harmful faults: {spoken(pin.equals)}."
+    harmful = [fault for fault in pin.remaining if fault.harm.harmful]
     for later in answer.elsewhere:
         if gone := choice.gains(harmful, pin.release, later.release):
             new = [fault for fault in later.remaining if fault.harm.harmful and fault not in harmful]

@@ -155,7 +155,20 @@ def test_a_partly_recorded_release_places_an_edge_but_is_neither_cleared_nor_rec
     assert "fixed in 13.4.1." in advise("cuda==13.3.1").words
     reply = advise("cuda==13.4.1", "--json")
     assert (reply.code, reply.faults) == (5, [NAN])
+    assert (
+        "recorded only on getrf. In what did run, no release of its major beats it" in advise("13.4.1").words
+    )
     assert advise("cuda==13.4.1", "--operation", "lu").code == 0
+
+
+def test_part_of_a_record_shows_a_release_beaten_unless_the_other_may_bring_a_fault(
+    advise, history, recorded
+):
+    only_lu = [record for record in recorded("13.4.1", LU) if record.target == "cusolver-getrf"]
+    history(only_lu, recorded("13.5.1"))
+    assert advise("cuda==13.4.1").code == 1
+    history(only_lu, recorded("13.5.1", NAN))
+    assert advise("cuda==13.4.1").code == 5
 
 
 @pytest.mark.parametrize(
