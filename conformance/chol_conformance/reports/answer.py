@@ -81,9 +81,11 @@ def _basis(found: FaultList, judged: Sequence[str], targets: Sequence[str]) -> s
     routines = {name for names in found.routines.values() for name in names}
     what = f"{counted(len(routines), 'routine')} of cuSOLVER and cuBLAS" if routines else listed(targets, 4)
     card = f" on {listed(found.cards)}" * bool(found.cards)
-    partly = len(found.routines) - len(found.whole)
+    stand_ins = Counter(map(releases.representative, pins.releases()))  # a record may speak for several
+    whole = sum(stand_ins[name] for name in judged)
+    partly = sum(stand_ins[name] for name in found.routines if name not in judged)
     return (
-        f"From tests of {what} in {counted(len(judged), 'release')}{card}"
+        f"From tests of {what} in {counted(whole, 'release')}{card}"
         + f", and of some of them in {partly} more" * bool(partly)
         + ". "
         "Safest means the fewest silent wrong answers, and then the fewest crashes."
@@ -110,6 +112,8 @@ def _safest(major: int, chosen: Choice, judged: Sequence[str], rows: Mapping[str
 
 
 def _notes(major: int, chosen: Choice) -> Iterator[str]:
+    if chosen.lacks:
+        yield f"It lacks {listed(chosen.lacks)}."
     if chosen.avoided:
         yield f"It avoids {counted(len(chosen.avoided), 'fault')} of other CUDA {major} releases."
     if chosen.equals:

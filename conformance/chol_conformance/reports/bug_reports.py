@@ -44,7 +44,8 @@ class Faults:
         if script is None:
             replay = shlex.join(["chol-conformance", "replay", fault.case.id, "--target", target, "--shrink"])
             lines += [
-                f"On {_titled(release)}, this writes a standalone script and runs it:",
+                "No standalone script has been confirmed to show it.",
+                f"On {_titled(release)}, this writes one and runs it:",
                 "",
                 f"    {replay}",
             ]

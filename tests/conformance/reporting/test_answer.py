@@ -12,7 +12,7 @@ from chol_conformance import advice, records, reports
 from chol_conformance.advice import Presence
 from chol_conformance.comparison import compare
 from chol_conformance.model.case import Operation
-from chol_conformance.records import history, reproducers
+from chol_conformance.records import Result, Status, history, reproducers
 from chol_conformance.reports.run import of_run
 from chol_conformance.reports.summary import of_comparison
 
@@ -61,6 +61,16 @@ def test_a_release_with_no_record_of_a_routine_is_never_shown_as_free_of_its_fau
     assert not answer.releases[13]["13.0.2"]
 
 
+def test_a_release_that_is_safest_for_want_of_a_routine_says_so(make):
+    def lacking(result):
+        return Result(
+            result.case, result.truth, Status.UNSUPPORTED, detail="this release of cusolver has none"
+        )
+
+    given = [make.record("12.6.3", lacking, target="cusolver-batched"), *make.history()[1:]]
+    assert of_comparison(compare(given)).answer.safest[0].notes[0] == "It lacks potrfBatched."
+
+
 def test_a_new_failure_is_not_hidden_beneath_the_answer(make):
     assert of_comparison(compare(make.history())).alarm.endswith("1 finding, on cusolver-xpotrf.")
 
@@ -99,7 +109,7 @@ def test_a_bug_report_holds_the_script_and_the_release_on_which_it_failed(make, 
 def test_a_run_offers_a_bug_report_for_a_librarys_fault_and_none_for_the_users_own(make):
     theirs = make.history()[0]
     rows = [of_run([record]).rows[0] for record in (theirs, replace(theirs, target="a.py:f"))]
-    assert "On CUDA 12.6.3, this writes a standalone script" in rows[0].bug_report.head
+    assert "On CUDA 12.6.3, this writes one" in rows[0].bug_report.head
     assert rows[1].bug_report is None
 
 
