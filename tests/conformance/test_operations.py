@@ -232,6 +232,25 @@ def test_a_sound_lapack_passes_every_operation(folder):
     assert len(passed) == 4 * (len(DEFINITIONS) - 1)  # LAPACK has no gradient
 
 
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [
+        (MemoryError("Out of memory allocating 17,586,463,232 bytes"), Status.UNSUPPORTED),
+        (RuntimeError("cusolverDnCreate returned status 7"), Status.UNSUPPORTED),
+        (RuntimeError("cusolverDnDgetrf returned status 7"), Status.FAIL),
+    ],
+)
+def test_a_bare_routine_is_blamed_for_its_own_errors_and_not_for_ours(error, status, monkeypatch):
+    def invoke(*_):
+        raise error
+
+    adapter = adapter_for(targets.resolve(f"lapack:{debian_library('lapack')}"))
+    monkeypatch.setattr(adapter.via, "invoke", invoke)
+    contract = adapter.target.contract
+    trial = cases.make_trial(Case.parse("lu:general/n3/single/float64/full/c"), contract)
+    assert judge(trial, contract, perform(adapter, trial.case, trial.calls)).status is status
+
+
 FAULTY_POTRF = """
 void dpotrf_(char *uplo, int *n, double *a, int *lda, int *info) {
     a[0] = __builtin_sqrt(a[0]);

@@ -40,6 +40,9 @@ def by_columns(a: Operand) -> Operand:
 class BareAdapter(Adapter):
     """Its `via` is a `Binding`."""
 
+    # On a GPU that others fill, our own workspace or handle cannot be had. That says nothing of the routine.
+    REFUSALS = ("Out of memory allocating", "cusolverDnCreate returned", "cublasCreate_v2 returned")
+
     def accept(self, case: Case, operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
         require_native_byte_order(operands[0].buffer)
         if self.overwrites_input(case):
