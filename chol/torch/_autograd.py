@@ -57,9 +57,9 @@ def recorder(primitive: Primitive, xp: Namespace) -> Callable[..., tuple[Any, ..
 
     name = "Chol" + primitive.name.title().replace("_", "")
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward), "jvp": staticmethod(jvp)}
-    function = type(name, (torch.autograd.Function,), methods)
-    # `Function.apply` is for calls from above torch.func, and these come from below it or without it.
-    apply: Callable[..., tuple[Any, ...]] = vars(torch._C._FunctionBase)["apply"].__get__(None, function)
+    # `autograd.Function` is for calls from above torch.func, and these come from below it or without it.
+    function: Any = type(name, (torch.autograd.function._SingleLevelFunction,), methods)
+    apply: Callable[..., tuple[Any, ...]] = function.apply
     return apply
 
 

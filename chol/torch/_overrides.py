@@ -26,11 +26,12 @@ class Overrides:
         self.kernels: dict[tuple[str, str], Callable[..., Any]] = {
             ("linalg_cholesky_ex", device): self.cholesky_ex,
             ("linalg_cholesky_ex.L", device): self.cholesky_ex_out,
-            ("cholesky", device): self.deprecated_cholesky,
             ("cholesky_solve", device): self.cholesky_solve,  # which its `out` overload calls
             ("cholesky_inverse", device): self.cholesky_inverse,
             ("cholesky_inverse.out", device): self.cholesky_inverse_out,
         }
+        if hasattr(torch.ops.aten, "cholesky"):  # PyTorch 2.14 removed it
+            self.kernels["cholesky", device] = self.deprecated_cholesky
         if always or device == "CUDA":  # on the CPU, chol is not faster at these
             self.kernels |= {
                 ("linalg_cholesky_ex", f"Autograd{device}"): self.recorded_cholesky_ex,

@@ -177,8 +177,9 @@ def test_a_failed_factorization_is_never_a_success(device, always, pivot, batch)
                 assert (torch.linalg.cholesky_ex(a, upper=upper, out=resized).info == 64).all()
             with pytest.raises(torch.linalg.LinAlgError, match="order 64"):
                 torch.linalg.cholesky(a, upper=upper)
-            with pytest.raises(torch.linalg.LinAlgError, match="order 64"):
-                torch.ops.aten.cholesky(a, upper)
+            if hasattr(torch.ops.aten, "cholesky"):  # until PyTorch 2.14
+                with pytest.raises(torch.linalg.LinAlgError, match="order 64"):
+                    torch.ops.aten.cholesky(a, upper)
 
 
 def test_results_and_inputs_can_still_be_resized():
