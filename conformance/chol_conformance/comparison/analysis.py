@@ -14,7 +14,7 @@ from chol_conformance.comparison.history import Change, Group, History, Kind
 from chol_conformance.comparison.known import named
 from chol_conformance.comparison.speed import Pace, SpeedChange, paces, speed_changes
 from chol_conformance.model.case import Case, Truth
-from chol_conformance.records import Record, Result, Status
+from chol_conformance.records import BASELINES, Record, Result, Status
 from chol_conformance.records.history import is_release
 
 _Step = tuple[int, int]
@@ -56,12 +56,20 @@ class Comparison:
 
     def exit_code(self, *, fail_on_behaviour: bool = False) -> ExitCode:
         """0 only if something was compared, nothing is missing and nothing got worse."""
-        failing = (Kind.REGRESSION, Kind.BEHAVIOUR) if fail_on_behaviour else (Kind.REGRESSION,)
-        if any(group.change.kind in failing for group in self.groups):
+        if any(group.change.kind is Kind.REGRESSION and not self._shipped(group) for group in self.groups):
+            return ExitCode.FINDING
+        if fail_on_behaviour and any(group.change.kind is Kind.BEHAVIOUR for group in self.groups):
             return ExitCode.FINDING
         if any(gap.hides for gap in self.gaps):
             return ExitCode.ENVIRONMENT
         return ExitCode.OK if self.compared or self.paces else ExitCode.NOTHING_RAN
+
+    def _shipped(self, group: Group) -> bool:
+        """Whether it lies between two of the shipped records, and so is no news about the user's own."""
+        targets = {history.target for history in group.histories}
+        ends = [self.columns[index].records for index in group.step or ()]
+        sources = [each.source for end in ends for name, each in end.items() if targets & {name, ""}]
+        return bool(sources) and all(source and source.parent == BASELINES for source in sources)
 
 
 def compare(records: Sequence[Record], *, across_targets: bool = False) -> Comparison:

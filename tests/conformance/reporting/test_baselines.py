@@ -1,7 +1,10 @@
 """`compare` on the shipped records of real cuSOLVER releases."""
 
+from dataclasses import replace
+
 import pytest
 
+from chol.errors import ExitCode
 from chol_conformance import cases, records, targets
 from chol_conformance.comparison import Kind, compare
 from chol_conformance.reports.summary import of_comparison
@@ -44,6 +47,18 @@ def test_every_release_ran_in_full_and_chol_is_right_on_all_of_them(comparison):
     ours = {target for column in comparison.columns for target in column.records if target.startswith("chol")}
     assert ours
     assert ours <= {steady.target for steady in comparison.steady if not steady.failing}
+
+
+def test_only_a_new_failure_in_a_users_own_record_fails_the_comparison(comparison):
+    assert Kind.REGRESSION in {group.change.kind for group in comparison.groups}
+    assert comparison.exit_code() is ExitCode.OK
+    before, after = (
+        column.records["cusolver-getrf"]
+        for column in comparison.columns
+        if column.title[5:] in ("12.6.3", "12.8.1")
+    )
+    assert compare([before, after]).exit_code() is ExitCode.OK
+    assert compare([before, replace(after, source=None)]).exit_code() is ExitCode.FINDING
 
 
 def test_the_history_stays_small():
