@@ -113,7 +113,7 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
         guarded=bool(target.binding),
         buffer=buffer_source(target),
         # A mishap does not say which call met it, so the script makes them all.
-        others=[] if reply else [given(other.operands)[0] for other in trial.calls[2:]],
+        others=[] if reply else [given(other.operands)[0] for other in trial.calls[1:]],
         plain=check in DIFFERENCES,
         clean=call.operands[0] is not plain.operands[0] and given(plain.operands)[0],
         promised=None if first.rows is None or (mask := definition.promised(first, contract)).all() else mask,
