@@ -52,7 +52,9 @@ def harm_of(result: Result) -> Harm:
     """The harm of one faulty result."""
     checks = failed_checks(result)
     if harm_of_check(checks[0]) is Harm.FAILURE:
-        return Harm.FAILURE
+        # An error for an empty matrix withholds no answer. Taking the process along is another matter.
+        empty = result.status is Status.FAIL and not result.case.rows * result.case.n
+        return Harm.BLEMISH if empty else Harm.FAILURE
     return min(_harm_in(result, check) for check in checks)
 
 
