@@ -7,7 +7,7 @@ import hashlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from chol.cuda import pins
@@ -114,40 +114,49 @@ def derive(
 
 
 def _grouped(runs: Sequence[tuple[Run, Record]], scope: Scope) -> Mapping[_Key, list[Sighting]]:
+    """Dtypes choose the faults and not their releases, since one dtype's few cases can pass by luck."""
     groups: dict[_Key, list[Sighting]] = defaultdict(list)
-    tried: dict[tuple[_Key, str], Collection[str]] = {}
+    shown: dict[tuple[_Key, str], dict[Case, Record]] = defaultdict(dict)
     for run, record in runs:
         framework = _framework(record)
         for result in record.faults:
             case = result.case
-            if not (asked := scope.dtypes_of(run.target, case.operation)):
-                continue
-            covering = declarations.covering(run.target, record.environment, result)
-            key = covering[0] if covering else (run.target, case.operation.value, result.cause)
-            if case.dtype not in asked:
-                # The suite samples dtypes, and a fault is not absent from one that was never tried.
-                if (key, run.target) not in tried:
-                    tried[key, run.target] = _dtypes_tried(key, record, case)
-                if all(dtype in tried[key, run.target] for dtype in asked):
-                    continue
-            groups[key].append(Sighting(run, result, framework))
-    return groups
+            if scope.dtypes_of(run.target, case.operation):
+                covering = declarations.covering(run.target, record.environment, result)
+                key = covering[0] if covering else (run.target, case.operation.value, result.cause)
+                groups[key].append(Sighting(run, result, framework))
+                shown[key, run.target][case] = record
+    asked = {each for each, cases in shown.items() if _may_show(*each, cases, scope)}
+    kept = {key: [s for s in group if (key, s.run.target) in asked] for key, group in groups.items()}
+    return {key: group for key, group in kept.items() if group}
 
 
-def _dtypes_tried(key: _Key, record: Record, seen: Case) -> set[str]:
-    """The dtypes in which the record has a case that could show the fault, or in which none could."""
+def _may_show(key: _Key, target: str, shown: Mapping[Case, Record], scope: Scope) -> bool:
+    """Whether a fault that these cases showed may be met in a dtype that is asked about.
 
-    def is_akin(case: Case) -> bool:
-        if isinstance(key, Declaration):
-            return any(each.names_target(record.target) and each.names_case(case.id) for each in key.patterns)
-        return case.family == seen.family
+    The suite samples dtypes, so one is cleared only by the same matrix at the same size.
+    """
+    if any(case.dtype in scope.dtypes_of(target, case.operation) for case in shown):
+        return True
 
-    judged = (each.case for each in record.results if each.status is not Status.UNSUPPORTED)
-    dtypes = {dtype for dtype in DTYPES if not is_akin(replace(seen, dtype=dtype))}
-    for case in judged:
-        if case.dtype not in dtypes and case.operation == seen.operation and is_akin(case):
-            dtypes.add(case.dtype)
-    return dtypes
+    def matrix(case: Case) -> tuple[object, ...]:
+        return case.operation, case.family, case.pivot, case.rows, case.n
+
+    def is_declared(case: Case) -> bool:
+        return not isinstance(key, Declaration) or any(
+            each.names_target(target) and each.names_case(case.id) for each in key.patterns
+        )
+
+    possible = {
+        dtype
+        for case in shown
+        for dtype in scope.dtypes_of(target, case.operation)
+        if is_declared(replace(case, dtype=dtype))
+    }
+    matrices = set(map(matrix, shown))
+    results = (result for record in {id(r): r for r in shown.values()}.values() for result in record.results)
+    twins = (r.case for r in results if r.status is Status.PASS and matrix(r.case) in matrices)
+    return not possible <= {case.dtype for case in twins if is_declared(case)}
 
 
 def _witness_results(runs: Sequence[tuple[Run, Record]], sightings: Iterable[Sighting]) -> presence.Results:

@@ -114,6 +114,18 @@ def test_each_majors_recommended_pin_passes(advise):
         assert advise(*best.pin.split()).code == 0
 
 
+def test_a_dtype_chooses_among_the_faults_but_changes_no_faults_releases(advise):
+    """In float64, the one case that shows the shift fails to execute on CUDA 12."""
+    answer = advise("cuda", "--dtype", "float64", "--operation", "svd", "--json").answer
+    assert [pin["major"] for pin in answer["pins"]] == [12, 13]
+    assert "12.5.1" in {each["id"]: each["seen_in"] for each in answer["faults"]}["xgesvdp-shifts-values"]
+
+
+def test_a_dtype_is_not_cleared_by_smaller_matrices_than_those_that_fail(advise):
+    assert "gesvdj-does-not-converge" in advise("cuda==13.3.1", "--dtype", "complex128", "--json").faults
+    assert "getrf-batched-complex-range" not in advise("cuda==13.3.1", "--dtype", "float32", "--json").faults
+
+
 def test_the_readme_names_each_majors_safest_release_and_what_is_left_in_it():
     readme = (Path(__file__).parents[3] / "README.md").read_text()
     for major, best in advice.shipped().safest().items():
