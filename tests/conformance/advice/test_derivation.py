@@ -114,6 +114,24 @@ def test_harm_follows_from_what_the_caller_gets(checks, evidence, harm):
 
 
 @pytest.mark.parametrize(
+    ("case", "status", "check", "harm"),
+    [
+        ("lu:general/n0/single/float32/full/c", Status.FAIL, "exception", Harm.BLEMISH),
+        ("lu:general/n3x0/b3/float64/full/c", Status.FAIL, "false-failure", Harm.BLEMISH),
+        ("lu:general/n0x3/single/float32/full/c", Status.FAIL, "exception", Harm.BLEMISH),
+        ("lu:general/n1/single/float32/full/c", Status.FAIL, "exception", Harm.FAILURE),
+        ("lu:general/n0/single/float32/full/c", Status.CRASH, None, Harm.FAILURE),
+        ("lu:general/n0/single/float32/full/c", Status.FAIL, "out-of-bounds", Harm.SILENT),
+    ],
+)
+def test_an_error_for_an_empty_matrix_is_a_blemish_but_a_crash_or_a_stray_write_is_not(
+    case, status, check, harm
+):
+    findings = (Finding(check, "this", "that"),) if check else ()
+    assert advice.harm_of(Result(Case.parse(case), Truth.FACTORS, status, findings=findings)) is harm
+
+
+@pytest.mark.parametrize(
     ("old", "new", "beaten"),
     [
         ({"faults": [LU, NAN]}, {"faults": [NAN]}, True),
