@@ -75,6 +75,13 @@ class Answer:
     def exit_code(self) -> ExitCode:
         return ExitCode.FINDING if self.beaten else ExitCode.OK if self.recorded else ExitCode.NOTHING_RAN
 
+    def meets(self, fault_id: str) -> bool | None:
+        """Whether its users can meet a fault; None if the records cannot tell."""
+        exposure = next((each for each in self.exposures if each.fault.id == fault_id), None)
+        if exposure and exposure.seen_in:
+            return True
+        return None if exposure or not self.recorded else False
+
 
 def exit_code(answers: Sequence[Answer]) -> ExitCode:
     codes = {each.exit_code for each in answers}
@@ -210,16 +217,10 @@ class Change:
 
 
 def change(old: Answer, new: Answer) -> Change:
-    def meets(side: Answer, name: str) -> bool | None:
-        exposure = next((each for each in side.exposures if each.fault.id == name), None)
-        if exposure and exposure.seen_in:
-            return True
-        return None if exposure or not side.recorded else False
-
     faults = {each.fault.id: each.fault for each in (*new.exposures, *old.exposures)}
     groups: dict[tuple[bool | None, bool | None], list[Fault]] = {}
     for fault in sorted(faults.values(), key=lambda each: each.harm):
-        key = meets(old, fault.id), meets(new, fault.id)
+        key = old.meets(fault.id), new.meets(fault.id)
         groups.setdefault((None, None) if None in key else key, []).append(fault)
     keys = (True, False), (False, True), (True, True), (None, None)
     return Change(*(tuple(groups.get(key, ())) for key in keys))

@@ -18,6 +18,7 @@ from chol.errors import InputError, UnavailableError
 from chol_conformance.advice import routines
 from chol_conformance.advice.releases import LIBRARIES
 from chol_conformance.advice.subject import BOTH, CUDA, Bound, Subject, bounded
+from chol_wheels import nvidia
 from chol_wheels.index import Index, NotListedError
 
 _FRAMEWORKS = ("cupy", "jax", "torch")
@@ -42,6 +43,8 @@ def parse(text: str) -> list[Requirement]:
     if any(each.url for each in found):
         raise InputError(f"{text!r} names a URL. Download or build the wheel, and give its path.")
     for each in found:
+        if current := nvidia.retired(each):
+            raise InputError(f"{each.name} holds no library. For CUDA 13, ask about {current}.")
         each.marker = None
     return found
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import shlex
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from chol.cuda import pins
@@ -100,31 +101,39 @@ def _ids(faults: Iterable[Fault]) -> str:
 
 def _verdict(answer: Answer) -> Iterator[str]:
     subject = answer.subject
-    seen = _tally(each.fault for each in answer.exposures if each.seen_in)
+    seen = [each.fault for each in answer.exposures if each.seen_in]
+    complete = answer.recorded and len(seen) == len(answer.exposures)
+    meet = f"Users can meet {'' if complete else 'at least '}{_tally(seen)}."
+    meet = meet if seen else "No fault was seen there."
     if answer.beaten:
-        better = " or ".join(dict.fromkeys(answer.beaten.values()))
-        worse = spoken(release for release in answer.beaten if release in (*answer.recorded, *answer.parts))
-        yield (
-            f"{subject.name}: BEATEN. CUDA {better} has fewer harmful faults than "
-            f"{worse or 'a release whose libraries it shares'}, and no new one. Users can meet {seen}."
-        )
+        yield f"{subject.name}: BEATEN. {' '.join(_beatings(answer))} {meet}"
     elif answer.recorded:
         yield (
             f"{subject.name}: NOT BEATEN. No recorded release of the same major version improves on "
-            f"CUDA {spoken(answer.recorded)} without a new fault. Users can meet {seen}."
+            f"CUDA {spoken(answer.recorded)} without a new fault. {meet}"
             + "".join(_safer(answer, pin) for pin in answer.pins)
         )
-    elif any(each.seen_in for each in answer.exposures):
-        yield f"{subject.name}: UNKNOWN. No record applies in full. Users can meet at least {seen}."
+    elif seen:
+        yield f"{subject.name}: UNKNOWN. No record applies in full. {meet}"
     else:
         yield f"{subject.name}: UNKNOWN. No record applies."
     yield from (f"  {line}" for line in (*subject.notes, *_coverage(answer)))
 
 
+def _beatings(answer: Answer) -> Iterator[str]:
+    for better in dict.fromkeys(answer.beaten.values()):
+        worse = spoken(r for r in (*answer.recorded, *answer.parts) if answer.beaten.get(r) == better)
+        yield (
+            f"CUDA {better} has fewer harmful faults than "
+            f"{worse or 'a release whose libraries it shares'}, and no new one."
+        )
+
+
 def _safer(answer: Answer, pin: Choice) -> str:
-    silent = [f for f in _met_in_major(pin, answer) if f.harm is Harm.SILENT]
-    fewer = sum(fault.harm is Harm.SILENT for fault in pin.remaining) < len(silent)
-    return f" CUDA {pin.release} has fewer silent wrong answers." * fewer
+    left = sum(fault.harm is Harm.SILENT for fault in pin.remaining)
+    silent = Counter(r for each in answer.exposures if each.fault.harm is Harm.SILENT for r in each.seen_in)
+    worse = [r for r in releases.of_major(releases.major(pin.release)) if silent[r] > left]
+    return f" CUDA {pin.release} has fewer silent wrong answers than {spoken(worse)}." * bool(worse)
 
 
 def _coverage(answer: Answer) -> Iterator[str]:
@@ -140,21 +149,33 @@ def _coverage(answer: Answer) -> Iterator[str]:
             yield f"It admits the {label} of CUDA {spoken(alone)}, in a pairing that was never recorded."
     if subject.admitted and not answer.found.routines:
         yield "The records hold none of the calls that it makes."
-    elif unrecorded := [release for release in answer.unrecorded if release in whole]:
+    elif unrecorded := releases.unrecorded(whole, answer.found.whole):
         partly = any(releases.representative(release) in answer.found.routines for release in unrecorded)
         yield f"Not recorded{' in full' * partly}, and so not known to be safe: {spoken(unrecorded)}."
-    for release, part in () if answer.recorded else answer.parts.items():
-        ran = f"without {', '.join(part.missing) or 'some of its cases'}"
-        if len(part.routines) < len(part.missing):
-            ran = f"only on {', '.join(part.routines)}"
-        verdict = f"{part.beaten_by} beats it" if part.beaten_by else "no release of its major beats it"
-        yield f"{release} was recorded {ran}. In what did run, {verdict}."
+    yield from _parts(answer)
     if answer.stand_ins and not answer.recorded:
         same = (f"{LIBRARIES[library]} is {each}'s" for (_, library), each in answer.stand_ins.items())
         yield f"Its {', and its '.join(dict.fromkeys(same))}, and is judged by that record."
-    if names := subject.unknown_imports:
+    if names := sorted(subject.unknown_imports, key=lambda name: not name.startswith("cusolver")):
         more = f" and {len(names) - _MOST_IMPORTS} more (see --json)" * (len(names) > _MOST_IMPORTS)
         yield f"No record covers its imports of {', '.join(names[:_MOST_IMPORTS])}{more}."
+
+
+def _parts(answer: Answer) -> Iterator[str]:
+    """What partial records show, where the verdict would be misread without it."""
+    for release, part in answer.parts.items():
+        name = releases.representative(release)
+        if name in answer.found.whole:
+            untested = (fault for fault in answer.found.nvidia if fault.at(name) is Presence.UNTESTED)
+            ran = f"was not tested for {_ids(untested)}"
+        elif answer.recorded and (answer.beaten or not part.beaten_by):
+            continue
+        elif len(part.routines) < len(part.missing):
+            ran = f"was recorded only on {', '.join(part.routines)}"
+        else:
+            ran = f"was recorded without {', '.join(part.missing) or 'some of its cases'}"
+        verdict = f"{part.beaten_by} beats it" if part.beaten_by else "no release of its major beats it"
+        yield f"{release} {ran}." + f" In what did run, {verdict}." * (release not in answer.beaten)
 
 
 def _faults(answers: Sequence[Answer]) -> Iterator[list[str]]:
@@ -170,21 +191,26 @@ def _faults(answers: Sequence[Answer]) -> Iterator[list[str]]:
                 lines += [
                     f"  {fault.id} ({', '.join(fault.routines)})",
                     f"    {fault.summary} Trigger: {fault.trigger}.",
-                    f"    {fault.history.capitalize()}.{_where(meetings, len(answers))}"
+                    f"    {fault.history.capitalize()}.{_where(meetings, answers)}"
                     + " No script." * (fault.reproducer is None),
                 ]
         if lines:
             yield [_PLURALS[harm].capitalize(), *lines]
 
 
-def _where(meetings: Sequence[tuple[Answer, Exposure]], subjects: int) -> str:
-    if subjects > 1:
-        names = ", ".join(answer.subject.name for answer, _ in meetings)
-        return f" Only with {names}." * (len(meetings) < subjects)
+def _where(meetings: Sequence[tuple[Answer, Exposure]], answers: Sequence[Answer]) -> str:
+    if len(answers) > 1:
+        states = [(each.subject.name, each.meets(meetings[0][1].fault.id)) for each in answers]
+        seen, unknown = (", ".join(name for name, met in states if met is each) for each in (True, None))
+        if unknown:
+            return f" With {seen}." * bool(seen) + f" Not known for {unknown}."
+        return f" Only with {seen}." * (len(meetings) < len(answers))
     ((answer, exposure),) = meetings
+    possible = f" Possible in {spoken(exposure.possible_in)}." * bool(exposure.possible_in)
     if not exposure.seen_in:
-        return f" Possible in {spoken(exposure.possible_in)}."
-    return f" Here in {spoken(exposure.seen_in)}." * any(r not in exposure.seen_in for r in answer.recorded)
+        return possible
+    everywhere = all(release in exposure.seen_in for release in answer.recorded)
+    return "" if everywhere else f" Here in {spoken(exposure.seen_in)}.{possible}"
 
 
 def _others(answers: Sequence[Answer]) -> Iterator[str]:
@@ -251,7 +277,7 @@ def _effect(pin: Choice, answer: Answer, whose: str) -> Iterator[str]:
     else:
         yield f"  It has {_tally(pin.remaining)}; `advise cuda=={pin.release}` lists them."
     if pin.lacks:
-        yield f"  It has no {' or '.join(pin.lacks)}."
+        yield f"  It has no {' or '.join(pin.lacks)}, so a program that needs that cannot use it."
     if pin.untested:
         yield f"  It was not tested for: {_ids(pin.untested)}."
 

@@ -66,6 +66,7 @@ def test_the_answer_lists_faults_worst_first_and_then_the_pin_and_what_it_rests_
         f"Silent wrong answers {QR} (geqrfBatched)",
         "Trigger: entries whose squares",
         "From 12.1.1 or earlier, fixed in 12.4.1 (or in unrecorded 12.2.0 to 12.4.0). Here in 12.1.1.",
+        "Possible in 12.2.0 to 12.4.0.",
         f"Crashes or false failures {BATCH}",
         f"Blemishes {ORDER}",
         "cuda-toolkit[cublas,cusolver,cusparse,nvjitlink]==12.9.1",
@@ -89,7 +90,7 @@ def test_a_pin_that_escapes_a_fault_by_lacking_its_routine_says_so(advise, histo
     reply = advise("cuda==12.6.3")
     assert reply.code == 0
     assert "pin for CUDA 12 is 12.5.1: nvidia-cusolver-cu12==11.6.3.83" in reply.words
-    assert "It has no XsyevBatched." in reply.words
+    assert "It has no XsyevBatched, so" in reply.words
 
 
 def test_an_unrecorded_release_gets_its_neighbours_faults_as_possible_and_no_verdict(advise):
@@ -122,6 +123,41 @@ def test_two_arguments_are_compared(advise):
     (moved,) = json.loads(advise("cuda==12.4.1", "cuda==12.6.3", "--json").out)["changes"]
     assert not moved["gone"]
     assert advise("cuda==12.9.1", "cuda==12.6.3").code == 5
+
+
+def test_a_fault_is_not_said_to_be_only_with_one_side_when_the_other_has_no_record(advise):
+    assert "Only with cuda==12.4.1." in advise("12.4.1", "12.9.1").words
+    said = advise("cuda==11.8", "cuda==12.4.1").words
+    assert "With cuda==12.4.1. Not known for cuda==11.8." in said
+    assert "Only with" not in said
+
+
+def test_each_beaten_release_is_named_beside_the_one_that_beats_it(advise):
+    assert (
+        "CUDA 12.9.1 has fewer harmful faults than 12.8.1, and no new one. "
+        "CUDA 13.5.1 has fewer harmful faults than 13.0.2, and no new one."
+    ) in advise("cuda>=12.8").words
+
+
+def test_a_count_that_rests_on_one_librarys_record_is_a_lower_bound(advise):
+    assert "BEATEN" in (said := advise("cuda==12.8.2").words)
+    assert "can meet at least 2 silent" in said
+    assert "can meet 2 silent" in advise("cuda==12.8.1").words
+
+
+def test_a_range_that_passes_names_the_partly_recorded_release_that_is_worse(advise, history, recorded):
+    only_lu = [record for record in recorded("13.5.0", LU) if record.target == "cusolver-getrf"]
+    history(only_lu, recorded("13.5.1", NAN))
+    reply = advise("cuda==13.5")
+    assert reply.code == 0
+    assert "13.5.0 was recorded only on getrf. In what did run, 13.5.1 beats it." in reply.words
+
+
+def test_a_release_that_misses_one_faults_cases_is_told_by_that_fault(advise, history, recorded):
+    history(recorded("13.0.2", LU), recorded("13.5.1", without=[LU]))
+    reply = advise("cuda==13.5.1")
+    assert reply.code == 5
+    assert f"13.5.1 was not tested for {LU}." in reply.words
 
 
 def test_a_users_records_add_their_cards_faults_and_scripts(advise, recorded, tmp_path):
@@ -178,6 +214,7 @@ def test_part_of_a_record_shows_a_release_beaten_unless_the_other_may_bring_a_fa
         ("'torch 2.9'", "cannot read 'torch 2.9'"),
         ("''", "cannot read ''"),
         ("missing.whl", "missing.whl"),
+        ("nvidia-cusolver-cu13", "ask about nvidia-cusolver."),
         ("cuda==12.8 --operation chol", "did you mean cholesky?"),
         ("--fault getrf-drop-nan", f"did you mean {LU}?"),
         ("cuda==12.8 --records missing", "missing"),
