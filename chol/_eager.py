@@ -5,8 +5,10 @@ A plain NumPy array needs no bridge, and crossing one would take longer than fac
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from chol import _cpu
 from chol import _primitives as primitives
 from chol._bridges import SHORTCUTS, Bridge, bridge_for
 from chol._bridges.pytorch import uncompiled
+from chol._namespace import Shape
 from chol._plan import Plan
 from chol._results import Factorization, JitteredFactorization
 from chol.errors import NotPositiveDefiniteError
@@ -27,9 +30,7 @@ _named = tuple.__new__  # a third of the time that a named tuple's own construct
 @uncompiled
 def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> Any:
     if type(a) is np.ndarray and out is None:
-        factor, info = _factor_ndarray(a, upper, method)
-        raise_on_failure(info)
-        return factor
+        return cholesky_of_ndarray(a, upper, method)
     with bridge_for(a, "a", out, "out") as bridge:
         bridge.check_can_wait()
         factor, info = _factor(bridge, a, upper, out, method)
@@ -40,7 +41,7 @@ def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "aut
 @uncompiled
 def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> Factorization:
     if type(a) is np.ndarray and out is None:
-        return _named(Factorization, _factor_ndarray(a, upper, method))
+        return cholesky_ex_of_ndarray(a, upper, method)
     if out is None and (short := SHORTCUTS.get(type(a))) and (results := short.factor(a, upper, method)):
         return _named(Factorization, results)
     with bridge_for(a, "a", out, "out") as bridge:
@@ -152,10 +153,25 @@ def raise_on_failure(info: NDArray[Any]) -> None:
         raise NotPositiveDefiniteError(tuple(map(int, index)), int(info[index]), count)
 
 
-def _factor_ndarray(a: NDArray[Any], upper: bool, method: str) -> tuple[Any, Any]:
-    dtype = arguments.check_matrices(a, "a", upper)
+def cholesky_of_ndarray(a: NDArray[Any], upper: bool, method: str) -> Any:
+    factor, info = cholesky_ex_of_ndarray(a, upper, method)
+    raise_on_failure(info)
+    return factor
+
+
+def cholesky_ex_of_ndarray(a: NDArray[Any], upper: bool, method: str) -> Factorization:
+    if type(upper) is not bool or type(method) is not str:  # the cache could not hash every wrong one
+        arguments.check_flag(upper, "upper")
+        arguments.check_method(method, "cpu")
+        upper = bool(upper)
+    return _named(Factorization, _checked_factoring(a.shape, a.dtype, upper, method)(a))
+
+
+@functools.lru_cache(maxsize=1024)
+def _checked_factoring(shape: Shape, given: np.dtype[Any], upper: bool, method: str) -> _cpu.Factoring:
+    dtype = arguments.check_matrices(SimpleNamespace(shape=shape, dtype=given), "a", upper)
     arguments.check_method(method, "cpu")
-    return _cpu.factor(a, dtype, upper=upper, method=method)
+    return _cpu.factoring(shape, given, dtype, upper, method)
 
 
 def _factor(bridge: Bridge, a: Any, upper: bool, out: Any, method: str) -> tuple[Any, Any]:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from sys import modules
 from typing import Any
+
+from numpy import ndarray
 
 from chol import _eager
 from chol._bridges import functions_for
 from chol._plan import Plan
 from chol._results import Factorization, JitteredFactorization
+
+# Until this is imported, nothing can trace a NumPy array, and a small one is spared the layers that look.
+_DYNAMO = "torch._dynamo"
 
 
 def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "auto") -> Any:
@@ -18,6 +24,8 @@ def cholesky(a: Any, *, upper: bool = False, out: Any = None, method: str = "aut
     Raises:
         NotPositiveDefiniteError: Naming the first matrix that failed, and its pivot.
     """
+    if type(a) is ndarray and out is None and _DYNAMO not in modules:
+        return _eager.cholesky_of_ndarray(a, upper, method)
     return (functions_for(a, out) or _eager).cholesky(a, upper=upper, out=out, method=method)
 
 
@@ -36,6 +44,8 @@ def cholesky_ex(a: Any, *, upper: bool = False, out: Any = None, method: str = "
         1-based position k of the first pivot that is not finite and positive. Then the leading (k-1) x (k-1)
         block is the true factor and the rest of the triangle is NaN.
     """
+    if type(a) is ndarray and out is None and _DYNAMO not in modules:
+        return _eager.cholesky_ex_of_ndarray(a, upper, method)
     return (functions_for(a, out) or _eager).cholesky_ex(a, upper=upper, out=out, method=method)
 
 

@@ -1,4 +1,4 @@
-"""Prints a table for chol/_cpu/tuning.toml: where the method across the batch beats LAPACK, on one thread.
+"""Prints a table for chol/_cpu/tuning.toml: where each of our forms is the fastest, on one thread.
 
 Contenders take turns, and each keeps its least CPU time, so a busy machine changes the ratios little.
 """
@@ -21,6 +21,7 @@ Call = Callable[[], object]
 DTYPES = ("float32", "float64", "complex64", "complex128")
 SAMPLE_SECONDS = 0.002
 MARGIN_SECONDS = 4e-7  # what LAPACK must save on a call to be worth importing SciPy for
+ROW_SIZES = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)  # beyond, LAPACK has work for threads
 SIZES = (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192)
 COLUMNS = {"factor": 1, "solve": 1, "solve_many": 32, "inverse": 1}
 
@@ -52,14 +53,13 @@ def system(count: int, n: int, columns: int, dtype: str) -> tuple[Any, Any, Any]
 
 
 def rivals(architecture: str, operation: str, a: Any, factor: Any, b: Any) -> dict[str, Call]:
-    """The method that works across the batch, and then LAPACK."""
+    """The calls across the batch, by rows if there is that form, and of LAPACK."""
     name = operation.removesuffix("_many")
     if architecture == "python":
         inputs = {"factor": (a,), "solve": (factor, b), "inverse": (factor,)}[name]
         run = getattr(interpreted, name)
-        return {
-            each: functools.partial(run, each, *inputs, a.dtype, False) for each in ("vectorized", "lapack")
-        }
+        methods = {"batch": "vectorized", "lapack": "lapack"}
+        return {form: functools.partial(run, each, *inputs, a.dtype, False) for form, each in methods.items()}
     from chol._native import extension
 
     def call(engine: str | None) -> Call:
@@ -72,16 +72,20 @@ def rivals(architecture: str, operation: str, a: Any, factor: Any, b: Any) -> di
         ]
         return functools.partial(getattr(extension, name), engine, 0, a.dtype.char, False, *arrays)
 
-    return {"simd": call(architecture), "lapack": call(engines.engine_for("lapack"))}
+    by_rows = {} if name == "solve" else {"rows": call(f"{architecture}-rows")}
+    return {"batch": call(architecture), **by_rows, "lapack": call(engines.engine_for("lapack"))}
 
 
-def largest_n(architecture: str, operation: str, dtype: str, count: int) -> int:
-    """The last size at which the batch method wins before it loses twice in a row."""
+def largest_n(architecture: str, operation: str, dtype: str, count: int, form: str) -> int:
+    """The last size at which the form wins before it loses twice in a row."""
     largest = losses = 0
-    for n in SIZES:
+    for n in ROW_SIZES if form == "rows" else SIZES:
         calls = rivals(architecture, operation, *system(count, n, COLUMNS[operation], dtype))
-        own, lapack = least_times(calls, rounds=3).values()
-        largest, losses = (n, 0) if own < lapack + MARGIN_SECONDS else (largest, losses + 1)
+        times = least_times(
+            {name: calls[name] for name in calls if form == "batch" or name != "batch"}, rounds=3
+        )
+        times["lapack"] += MARGIN_SECONDS
+        largest, losses = (n, 0) if times[form] == min(times.values()) else (largest, losses + 1)
         if losses == 2:
             break
     return largest
@@ -92,8 +96,11 @@ def tune(architecture: str) -> Iterator[str]:
     yield f"[largest_n.{architecture}]\ncounts = {counts}"
     for operation in COLUMNS:
         for dtype in DTYPES:
-            sizes = [largest_n(architecture, operation, dtype, count) for count in counts]
+            sizes = [largest_n(architecture, operation, dtype, count, "batch") for count in counts]
             yield f"{operation}.{dtype} = {sizes}"
+    for operation in () if architecture == "python" else ("factor", "inverse"):
+        for dtype in DTYPES:
+            yield f"{operation}_by_rows.{dtype} = {largest_n(architecture, operation, dtype, 1, 'rows')}"
 
 
 def main() -> None:

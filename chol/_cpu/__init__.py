@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ if not _native.WHY_MISSING:
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+Factoring = Callable[[Array], tuple[Array, Array]]
 
 _INFO = np.dtype(np.int32)
 
@@ -62,6 +64,23 @@ def factor(
         out[...] = result
         return out, info
     return result, info
+
+
+def factoring(
+    shape: Shape, given: np.dtype[Any], dtype: np.dtype[Any], upper: bool, method: str
+) -> Factoring:
+    """`factor` for arrays of this shape and the `given` type, with as little as possible left to decide."""
+    method, engine, threads, batch = _route("factor", method, shape, dtype)
+    if engine is None or engine == "lapack" or threads or given != dtype:
+        return functools.partial(factor, dtype=dtype, upper=upper, method=method)
+    code, empty = dtype.char, np.empty
+
+    def direct(a: Array) -> tuple[Array, Array]:
+        result, info = empty(shape, dtype), empty(batch, _INFO)
+        extension.factor(engine, 0, code, upper, a, result, info)
+        return result, info
+
+    return direct
 
 
 def solve(factor: Array, b: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:

@@ -14,12 +14,10 @@ from chol._cpu import engines
 
 
 def batch_method(operation: str, count: int, dtype: np.dtype[Any]) -> tuple[str, int]:
-    """The method that works across the batch, and the largest n at which it beats LAPACK."""
-    architecture = engines.instruction_set() or "python"
-    tables = _shipped()["largest_n"]
-    table = tables.get(architecture) or tables[_shipped()["stand_in"].get(architecture, "portable")]
-    step = bisect_right(table["counts"], max(count, 1)) - 1
-    return "vectorized" if architecture == "python" else "simd", table[operation][dtype.name][step]
+    """Our own method, and the largest n at which it beats LAPACK."""
+    by_rows = _table().get(f"{operation}_by_rows", {}).get(dtype.name, 0)
+    method = "simd" if engines.instruction_set() else "vectorized"
+    return method, max(by_rows, _largest_across_batch(operation, count, dtype))
 
 
 def fastest(operation: str, count: int, n: int, columns: int, dtype: np.dtype[Any]) -> str:
@@ -32,6 +30,10 @@ def fastest(operation: str, count: int, n: int, columns: int, dtype: np.dtype[An
 def engine(operation: str, method: str, count: int, n: int, dtype: np.dtype[Any]) -> str | None:
     """The method's engine. AVX2 gives the bits of AVX-512, and takes its place where it is the faster."""
     widest = engines.engine_for(method)
+    if method != "simd":
+        return widest
+    if operation != "solve" and n > _largest_across_batch(operation, count, dtype):
+        return f"{'avx2' if widest == 'avx512' and n < _shipped()['avx512_rows_from_n'] else widest}-rows"
     if widest != "avx512":
         return widest
     fits_avx2 = count * np.finfo(dtype).bits <= 256
@@ -42,6 +44,17 @@ def useful_threads(count: int, n: int, columns: int, dtype: np.dtype[Any]) -> in
     """How many threads the batch has work for, or 0 if it is not worth asking for a second."""
     threads: int = count * n * max(n, columns) * dtype.itemsize // _shipped()["bytes_per_thread"]
     return threads if threads > 1 else 0
+
+
+def _largest_across_batch(operation: str, count: int, dtype: np.dtype[Any]) -> int:
+    table = _table()
+    largest: int = table[operation][dtype.name][bisect_right(table["counts"], max(count, 1)) - 1]
+    return largest
+
+
+def _table() -> Any:
+    architecture, tables = engines.instruction_set() or "python", _shipped()["largest_n"]
+    return tables.get(architecture) or tables[_shipped()["stand_in"].get(architecture, "portable")]
 
 
 @functools.cache

@@ -49,5 +49,5 @@ inline void store_chunks(char *const *members, int step, Index offset, Floats ch
 #pragma clang attribute pop
 #endif
 
-const chol::Engine chol::AVX2 = SIMD;
+const chol::Engine chol::AVX2 = SIMD<false>, chol::AVX2_ROWS = SIMD<true>;
 #endif

@@ -56,5 +56,5 @@ inline void store_chunks(char *const *members, int step, Index offset, Floats ch
 #pragma clang attribute pop
 #endif
 
-const chol::Engine chol::AVX512 = SIMD;
+const chol::Engine chol::AVX512 = SIMD<false>, chol::AVX512_ROWS = SIMD<true>;
 #endif

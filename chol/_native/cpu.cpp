@@ -10,20 +10,20 @@ namespace {
 constexpr char CODES[] = "fdFD";
 constexpr Index ITEM_BYTES[DTYPES] = {4, 8, 8, 16};
 
-struct NamedEngine {
+struct InstructionSet {
     const char *name;
-    const Engine &engine;
+    const Engine &by_members, &by_rows;
     bool (*usable)();
 };
 
-// The instruction sets, widest first, and then LAPACK.
-const NamedEngine ENGINES[] = {
+// Widest first.
+const InstructionSet INSTRUCTION_SETS[] = {
 #ifdef __x86_64__
-    {"avx512", AVX512, [] { return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"); }},
-    {"avx2", AVX2, [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }},
+    {"avx512", AVX512, AVX512_ROWS,
+     [] { return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"); }},
+    {"avx2", AVX2, AVX2_ROWS, [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }},
 #endif
-    {"portable", PORTABLE, [] { return true; }},
-    {"lapack", LAPACK, [] { return fortran[DTYPES - 1].trsv != nullptr; }},
+    {"portable", PORTABLE, PORTABLE_ROWS, [] { return true; }},
 };
 
 class Buffer {
@@ -84,15 +84,6 @@ PyObject *refuse(const char *reason) {
     return nullptr;
 }
 
-const Routine *find_routine(PyObject *engine, Index dtype, Operation operation) {
-    for (const NamedEngine &each : ENGINES) {
-        if (PyUnicode_Check(engine) && !PyUnicode_CompareWithASCIIString(engine, each.name) && each.usable()) {
-            return &each.engine.by_dtype[dtype].by_operation[operation];
-        }
-    }
-    return nullptr;
-}
-
 // (engine, threads, code, upper, a, result), and then `info` to factor or `b` to solve.
 template <Operation O>
 PyObject *run(PyObject *, PyObject *const *arguments, Py_ssize_t given) {
@@ -106,8 +97,9 @@ PyObject *run(PyObject *, PyObject *const *arguments, Py_ssize_t given) {
 
     const char *known = *code ? std::strchr(CODES, *code) : nullptr;
     if (!known || result.view.itemsize != ITEM_BYTES[known - CODES]) return refuse("wrong dtype");
-    const Routine *routine = find_routine(arguments[0], known - CODES, O);
-    if (!routine) return refuse("no such engine on this machine");
+    const char *name = PyUnicode_AsUTF8AndSize(arguments[0], nullptr);
+    const Engine *engine = name ? engine_named(name) : nullptr;
+    if (!engine) return refuse("no such engine on this machine");
     if (result.view.len == 0 || result.view.ndim > MAX_AXES) return refuse("the result is empty");
 
     Job job;
@@ -124,15 +116,15 @@ PyObject *run(PyObject *, PyObject *const *arguments, Py_ssize_t given) {
     if (upper && O == FACTOR) transpose(job.result);
 
     PyThreadState *state = PyEval_SaveThread();
-    const bool done = Team(*routine, job, threads).run();
+    const bool done = Team(engine->by_dtype[known - CODES].by_operation[O], job, threads).run();
     PyEval_RestoreThread(state);
     return done ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
 PyObject *instruction_sets(PyObject *, PyObject *) {
     PyObject *names = PyList_New(0);
-    for (const NamedEngine &each : ENGINES) {
-        if (!names || &each.engine == &LAPACK || !each.usable()) continue;
+    for (const InstructionSet &each : INSTRUCTION_SETS) {
+        if (!names || !each.usable()) continue;
         PyObject *name = PyUnicode_FromString(each.name);
         if (!name || PyList_Append(names, name) < 0) Py_CLEAR(names);
         Py_XDECREF(name);
@@ -173,6 +165,15 @@ PyMethodDef entry(const char *name) {
 }
 
 }  // namespace
+
+const Engine *engine_named(const char *name) {
+    for (const InstructionSet &each : INSTRUCTION_SETS) {
+        const std::size_t length = std::strlen(each.name);
+        if (std::strncmp(name, each.name, length) || !each.usable()) continue;
+        return !name[length] ? &each.by_members : !std::strcmp(name + length, "-rows") ? &each.by_rows : nullptr;
+    }
+    return !std::strcmp(name, "lapack") && fortran[DTYPES - 1].trsv ? &LAPACK : nullptr;
+}
 
 PyMethodDef CPU_FUNCTIONS[] = {
     entry<FACTOR>("factor"),

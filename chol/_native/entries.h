@@ -83,6 +83,9 @@ enum Order {
     ANTITRANSPOSED,    // and one mirrored in its other diagonal, which keeps a lower triangle lower
 };
 
+// An odd distance between rows spreads them over the cache's sets.
+constexpr Index row_step(Index n) { return n | 1; }
+
 // A group of matrices in scratch memory. With the order known, a tile's addresses fit in a few registers.
 template <class E, Order O = ROW_MAJOR>
 struct Matrix {

@@ -1,4 +1,6 @@
-"""An engine is one of `instruction_sets()`, or "lapack" once that is bound. `code` is a dtype's character.
+"""An engine is one of `instruction_sets()`, alone or followed by "-rows", or "lapack" once that is bound.
+
+`code` is a dtype's character.
 
 The inputs have any strides, and their batches broadcast to the result's. The result is not empty, and is
 aligned and gapless. A factor may be row-major or column-major, and may be `a` itself. An inverse is

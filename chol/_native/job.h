@@ -59,10 +59,13 @@ struct Engine {
     Routines by_dtype[DTYPES];
 };
 
-extern const Engine LAPACK, PORTABLE;
+extern const Engine LAPACK, PORTABLE, PORTABLE_ROWS;
 #ifdef __x86_64__
-extern const Engine AVX2, AVX512;
+extern const Engine AVX2, AVX2_ROWS, AVX512, AVX512_ROWS;
 #endif
+
+// Null if this machine has no such engine. It needs no GIL.
+const Engine *engine_named(const char *name);
 
 constexpr Index lesser(Index a, Index b) { return a < b ? a : b; }
 constexpr Index greater(Index a, Index b) { return a < b ? b : a; }

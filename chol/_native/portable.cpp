@@ -38,4 +38,4 @@ inline void store_chunks(char *const *members, int, Index offset, Floats chunk) 
 
 #include "simd.h"
 
-const chol::Engine chol::PORTABLE = SIMD;
+const chol::Engine chol::PORTABLE = SIMD<false>, chol::PORTABLE_ROWS = SIMD<true>;

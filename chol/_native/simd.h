@@ -12,6 +12,7 @@
 #pragma once
 
 #include "interleave.h"
+#include "rows.h"
 #include "tiles.h"
 
 namespace chol {
@@ -22,9 +23,6 @@ constexpr Index COLUMNS = 24;  // right-hand sides solved at a time
 // Members of these sizes, in bytes, are fetched ahead. The processor foresees smaller ones by itself, and a solve
 // has too little arithmetic to hide the fetching of a large factor's unread half.
 constexpr Index LEAST_FETCHED = 128, MOST_FETCHED_TO_SOLVE = 5000;
-
-// An odd distance between rows spreads them over the cache's sets.
-constexpr Index row_step(Index n) { return n | 1; }
 
 template <class E>
 INLINED Route square(const Stack &stack, Index n, Part part) {
@@ -163,18 +161,22 @@ std::size_t scratch_bytes(const Job &job) {
     return (job.n + more_rows) * row_step(job.n) * sizeof(E);
 }
 
-template <class E>
+// A solve has only the one form.
+template <class E, bool BY_ROWS>
 constexpr Routines ROUTINES = {{
-    {E::LANES, scratch_bytes<E, FACTOR>, run_factor<E>},
-    {E::LANES, scratch_bytes<E, SOLVE>, run_solve<E>},
-    {E::LANES, scratch_bytes<E, INVERSE>, run_inverse<E>},
+    BY_ROWS ? Routine{1, bands_bytes<E, 1>, run_factor_by_rows<E>}
+            : Routine{E::LANES, scratch_bytes<E, FACTOR>, run_factor<E>},
+    Routine{E::LANES, scratch_bytes<E, SOLVE>, run_solve<E>},
+    BY_ROWS ? Routine{1, bands_bytes<E, 2>, run_inverse_by_rows<E>}
+            : Routine{E::LANES, scratch_bytes<E, INVERSE>, run_inverse<E>},
 }};
 
+template <bool BY_ROWS>
 constexpr Engine SIMD = {{
-    ROUTINES<Entry<float, Floats, 1>>,
-    ROUTINES<Entry<double, Doubles, 1>>,
-    ROUTINES<Entry<float, Floats, 2>>,
-    ROUTINES<Entry<double, Doubles, 2>>,
+    ROUTINES<Entry<float, Floats, 1>, BY_ROWS>,
+    ROUTINES<Entry<double, Doubles, 1>, BY_ROWS>,
+    ROUTINES<Entry<float, Floats, 2>, BY_ROWS>,
+    ROUTINES<Entry<double, Doubles, 2>, BY_ROWS>,
 }};
 
 }  // namespace

@@ -98,9 +98,8 @@ TILE void factor_diagonal(Matrix<E> a, Index before, Lookahead &ahead) {
 
 // The R x C block of y L^-H at the corner of `y`, once the columns before it are done. The corner of `l` is
 // on its diagonal.
-template <int R, int C, class E, Order Y, Order L>
-TILE void substitute_tile(Matrix<E, Y> y, E *corner, Index before, Lookahead &ahead) {
-    const Matrix<E, L> l = {corner, y.step};
+template <int R, int C, class E, class Y, class L>
+INLINED void substitute_in(Y y, L l, Index before) {
     E tile[R][C];
     eliminate<false>(tile, y, l, before);
     UNROLLED for (int c = 0; c < C; ++c) {
@@ -110,6 +109,11 @@ TILE void substitute_tile(Matrix<E, Y> y, E *corner, Index before, Lookahead &ah
             assign(y(r, c), tile[r][c]);
         }
     }
+}
+
+template <int R, int C, class E, Order Y, Order L>
+TILE void substitute_tile(Matrix<E, Y> y, E *corner, Index before, Lookahead &ahead) {
+    substitute_in<R, C, E>(y, Matrix<E, L>{corner, y.step}, before);
     ahead.advance(R * C);
 }
 

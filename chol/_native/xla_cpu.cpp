@@ -14,14 +14,6 @@ struct Task {
     Index count, n, columns, upper, column_major;
 };
 
-const Engine &engine_named(const char *name) {
-#ifdef __x86_64__
-    if (!std::strcmp(name, "avx512")) return AVX512;
-    if (!std::strcmp(name, "avx2")) return AVX2;
-#endif
-    return std::strcmp(name, "lapack") ? PORTABLE : LAPACK;
-}
-
 void describe(Stack &stack, char *data, const Task &task, Index columns, bool column_major) {
     stack.data = data;
     stack.row_stride = task.item_bytes * (column_major ? 1 : columns);
@@ -89,7 +81,7 @@ EXPORTED int chol_xla_on_cpu(const char *engine, const void *known, char *a, cha
     describe(job.a, a, task, task.n, task.upper);
     describe(job.b, third, task, task.columns, false);
     describe(job.result, result, task, task.columns, bool(task.column_major) != (factors && task.upper));
-    return !run(engine_named(engine).by_dtype[task.dtype].by_operation[task.operation], job, task.threads);
+    return !run(engine_named(engine)->by_dtype[task.dtype].by_operation[task.operation], job, task.threads);
 }
 
 // JAX's own waits for XLA's thread pool from inside it, so as many at once as there are cores never end.

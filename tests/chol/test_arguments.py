@@ -86,6 +86,6 @@ def test_solve_keeps_a_vector_a_vector_and_promotes_types():
 
 def test_plan_names_the_method_that_auto_takes(wishart):
     across = "simd" if "simd" in chol.METHODS["cpu"] else "vectorized"
-    for a, method in [(wishart(3, (5000,)), across), (wishart(200), "lapack")]:
+    for a, method in [(wishart(3, (5000,)), across), (wishart(600), "lapack")]:
         assert (chol.plan(a).device, chol.plan(a).method) == ("cpu", method)
         np.testing.assert_array_equal(chol.cholesky(a), chol.cholesky(a, method=method))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import chol
-from chol import _cpu, _native
+from chol import _cpu, _eager, _native
 from chol._cpu import engines, tuning
 
 pytestmark = [
@@ -15,7 +15,8 @@ pytestmark = [
 # A method, and the extension's engine for it or None for Python.
 WAYS = [("lapack", None), ("vectorized", None)]
 if not _native.WHY_MISSING:
-    WAYS += [("lapack", "lapack"), *(("simd", name) for name in _native.extension.instruction_sets())]
+    WAYS += [("lapack", "lapack")]
+    WAYS += [("simd", name + form) for name in _native.extension.instruction_sets() for form in ("", "-rows")]
 
 
 @pytest.fixture(autouse=True, params=WAYS, ids=lambda way: f"{way[0]}-{way[1] or 'python'}")
@@ -29,6 +30,7 @@ def way(request, monkeypatch):
     monkeypatch.setattr(tuning, "engine", lambda *_: engine)
     for name in ("_route", "_solve_route"):
         monkeypatch.setattr(_cpu, name, getattr(_cpu, name).__wrapped__)
+    monkeypatch.setattr(_eager, "_checked_factoring", _eager._checked_factoring.__wrapped__)
 
 
 def random(shape, dtype):

@@ -21,6 +21,7 @@ extension = pytest.importorskip(
 )
 
 SETS = extension.instruction_sets()
+ENGINES = [name + form for name in SETS for form in ("", "-rows")]
 every_dtype = pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
 
 
@@ -44,6 +45,23 @@ def test_avx512_gives_the_bits_of_avx2(wishart, dtype):
 
 @every_dtype
 @pytest.mark.parametrize("engine", SETS)
+def test_a_factor_has_the_same_bits_by_rows_and_the_inverse_is_right(wishart, engine, dtype):
+    for n in (*range(1, 35), 47, 49, 65, 97, 133, 203):  # beside the ends of bands, sums and blocks
+        a = wishart(n, (2,), dtype)
+        a[1, n // 2, n // 2] = -1
+        for upper in (False, True):
+            *by_rows, inverse = results(f"{engine}-rows", a, a[..., :1], upper=upper)
+            assert by_rows == results(engine, a, a[..., :1], upper=upper)[:3]
+            inverse, failed = np.frombuffer(inverse, dtype).reshape(a.shape)
+            assert np.array_equal(inverse, inverse.conj().T)
+            assert (
+                np.abs(inverse @ a[0] - np.eye(n)).max() <= 4 * np.linalg.cond(a[0], 1) * np.finfo(dtype).eps
+            )
+            assert np.isnan(failed).all()
+
+
+@every_dtype
+@pytest.mark.parametrize("engine", ENGINES)
 def test_any_number_of_threads_gives_the_same_bits(wishart, engine, dtype):
     a = wishart(9, (1003,), dtype)
     a[::97, 4, 4] = -1
@@ -101,7 +119,7 @@ def test_concurrent_calls_give_the_bits_of_lone_ones(wishart):
 
 
 @every_dtype
-@pytest.mark.parametrize("engine", SETS)
+@pytest.mark.parametrize("engine", ENGINES)
 def test_nothing_is_read_beyond_either_end_of_an_array(wishart, engine, dtype):
     page = mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, 6 * page), np.uint8)
@@ -157,6 +175,7 @@ EYE, INFO = np.eye(3), np.zeros((), np.int32)
     "arguments",
     [
         ("sse9", 0, "d", False, EYE, EYE.copy(), INFO),
+        ("portable-columns", 0, "d", False, EYE, EYE.copy(), INFO),
         ("portable", 0, "f", False, EYE, EYE.copy(), INFO),
         ("portable", 0, "d", False, EYE.astype("f"), EYE.copy(), INFO),
         ("portable", 0, "d", False, EYE[:2, :2], EYE.copy(), INFO),
@@ -205,6 +224,8 @@ def test_the_plan_and_the_call_agree_at_the_threshold(wishart):
     [
         ("factor", 1000, 15, "float32", "avx512"),
         ("factor", 1000, 16, "float32", "avx2"),
+        ("factor", 1, 50, "float32", "avx2-rows"),
+        ("inverse", 1000, 300, "float64", "avx512-rows"),
         ("solve", 1000, 16, "float32", "avx512"),
         ("solve", 8, 3, "complex64", "avx2"),
         ("solve", 8, 3, "float64", "avx512"),

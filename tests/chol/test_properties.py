@@ -66,7 +66,7 @@ def bits(array):
 
 
 def gaussian(data, shape, dtype):
-    values = np.random.default_rng(data.draw(st.integers(0, 99), "seed")).standard_normal((2, *shape))
+    values = np.random.default_rng(data.draw(st.integers(0, 99), label="seed")).standard_normal((2, *shape))
     return values[0] + 1j * values[1] if dtype.kind == "c" else values[0]
 
 
@@ -80,7 +80,7 @@ def definite(data, batch, n, dtype, spread=0):
 
 def poisoned(data, a, upper):
     """`a` with garbage wherever it must not be read."""
-    n, garbage = a.shape[-1], data.draw(st.sampled_from([np.nan, np.inf, -3e38]), "garbage")
+    n, garbage = a.shape[-1], data.draw(st.sampled_from([np.nan, np.inf, -3e38]), label="garbage")
     a = a.copy()
     (a.mT if upper else a)[..., ~np.tri(n, dtype=bool)] = garbage
     if a.dtype.kind == "c":
@@ -89,7 +89,7 @@ def poisoned(data, a, upper):
 
 
 def put(data, a, device):
-    return data.draw(layouts(a.ndim), "layout").place(a, device)
+    return data.draw(layouts(a.ndim), label="layout").place(a, device)
 
 
 def cholesky_ex(a, **options):
@@ -151,11 +151,11 @@ def test_any_overlap_of_out_gives_the_factor_and_writes_nowhere_else(
     a = definite(data, batch, n, dtype)
     memory = np.full(3 * a.size, 7, dtype)
     memory[a.size : 2 * a.size] = a.ravel()
-    shift = data.draw(st.just(0) | st.integers(-a.size, a.size), "shift")
+    shift = data.draw(st.just(0) | st.integers(-a.size, a.size), label="shift")
     window = slice(a.size + shift, 2 * a.size + shift)
     shared = memory.copy() if device == "cpu" else cupy().asarray(memory)
     out = shared[window].reshape(a.shape)
-    out = out.swapaxes(-1, -2) if data.draw(st.booleans(), "transposed") else out
+    out = out.swapaxes(-1, -2) if data.draw(st.booleans(), label="transposed") else out
     factor, _ = cholesky_ex(shared[a.size : 2 * a.size].reshape(a.shape), upper=upper, out=out, method=method)
     assert factor is out
     assert_factors(host(out), a, upper)
@@ -169,7 +169,7 @@ def norm(a):
 def factors_with_failures(data, a, upper):
     """NumPy's factors, one of them perhaps spoilt, and which."""
     factor, failed = np.linalg.cholesky(a, upper=upper), np.zeros(a.shape[:-2], bool)
-    if a.size and data.draw(st.booleans(), "one fails"):
+    if a.size and data.draw(st.booleans(), label="one fails"):
         *member, pivot = (data.draw(st.integers(0, size - 1)) for size in a.shape[:-1])
         factor[*member, pivot, pivot] = data.draw(st.sampled_from([np.nan, np.inf, 0, -1]))
         failed[*member] = True
