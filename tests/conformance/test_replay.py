@@ -142,6 +142,22 @@ def test_a_case_that_cannot_run_is_explained(replay, case, expected, message):
     assert "Traceback" not in text
 
 
+def test_the_script_of_a_crash_makes_the_repeated_call_too(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("twice.py").write_text(
+        "import os\n"
+        "seen = set()\n"
+        "def factor(a, upper):\n"
+        "    if a.tobytes() in seen: os._exit(9)\n"
+        "    seen.add(a.tobytes())\n"
+        "    return a**0.5\n"
+    )
+    case = "wishart/n1/single/float64/lower/c"
+    assert main(["replay", case, "--target", "twice.py:factor", "-o", "r.py"]) == 1
+    assert "verdict   crash" in capsys.readouterr().out
+    assert subprocess.run([sys.executable, "r.py"], check=False).returncode == 9
+
+
 def test_a_call_that_ends_the_process_with_status_0_gets_a_script_that_fails(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("stops.py").write_text("import os\ndef factor(a, upper): os._exit(0)")
