@@ -7,16 +7,20 @@ import time
 import numpy as np
 import pytest
 
-from chol_conformance import records
-from chol_conformance.bench import goals, stopwatch, tables, threshold
+from chol_conformance import records, targets
+from chol_conformance.bench import goals, residual, stopwatch, tables, threshold
 from chol_conformance.bench.ceilings import Ceilings
+from chol_conformance.bench.contest import Verdict, contests
+from chol_conformance.bench.covariances import COVARIANCES, covariances
 from chol_conformance.bench.inputs import Workbench, problem
-from chol_conformance.bench.measurement import Measurement
+from chol_conformance.bench.measurement import Measurement, measure
 from chol_conformance.bench.session import Column, Session
+from chol_conformance.bench.sets import SETS
 from chol_conformance.bench.workload import Workload
 from chol_conformance.model.case import DTYPES, Operation, Triangle
 from chol_conformance.targets import Device
 from chol_conformance.targets.arrays.numpy import NumpyArrays
+from chol_conformance.targets.libraries import adapter_for
 
 OWN_TARGETS = """
 import os, time
@@ -30,6 +34,22 @@ def wrong_member(a, upper):
     factor = np.linalg.cholesky(a, upper=upper)
     factor[7, -1, 0] *= 1.01
     return factor
+
+def rough(a, upper):
+    return np.linalg.cholesky(a, upper=upper) * np.float32(1 + 2**-19)
+
+def rough_member_1(a, upper):
+    factor = np.linalg.cholesky(a, upper=upper)
+    factor[1] *= np.float32(1 + 2**-19)
+    return factor
+
+def nan_in_member_1(a, upper):
+    factor = np.linalg.cholesky(a, upper=upper)
+    factor[1, -1, 0] = np.nan
+    return factor
+
+def gives_up(a, upper):
+    return np.linalg.cholesky(a, upper=upper), np.ones(a.shape[:-2], int)
 
 def crashes_at_3(a, upper):
     if a.shape[-1] == 3:
@@ -159,7 +179,7 @@ def test_a_table_shows_the_speed_up_the_goal_and_the_ceiling():
     ours = Column("chol", {fast: Measurement((0.9e-3, 1e-3, 1.1e-3)), slow: Measurement((4e-3,))})
     numpy = Column("numpy", dict.fromkeys((fast, slow), Measurement((2e-3,))))
     session = Session(Device.CPU, None, 1, ceilings=Ceilings(128e6, {"float32": 1e12}))
-    lines = tables.report(session, list(tables.contests([ours, numpy], [fast, slow])))
+    lines = tables.report(session, list(contests([ours, numpy], [fast, slow])))
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "500 x" in line]
     assert rows == [
         ["500 x 4", "1.00 ±5%", "2.00 ±0%", "2.00x", "0.9x met", "50% copy"],
@@ -174,8 +194,9 @@ def test_on_the_cpu_chol_is_held_to_the_fastest_peer_on_each_shape():
         Column(name, {shape: Measurement((each,)) for shape, each in zip(shapes, seconds, strict=True)})
         for name, seconds in times.items()
     ]
-    (contest,) = tables.contests(columns, shapes)
-    assert [(contest.speedup(shape), contest.is_met(shape)) for shape in shapes] == [(2, False), (4, True)]
+    (contest,) = contests(columns, shapes)
+    assert [contest.speedup(shape) for shape in shapes] == [2, 4]
+    assert contest.verdicts() == [Verdict(3, False), Verdict(3, True)]
     assert contest.yardstick == "the fastest of numpy, torch"
 
 
@@ -185,10 +206,200 @@ def test_the_summary_spans_each_group_of_shapes_and_counts_its_misses():
         Column(name, {shape: Measurement((each,)) for shape, each in zip(shapes, seconds, strict=True)})
         for name, seconds in {"chol": (1, 1, 1, 1), "numpy": (8, 2.5, 4, 2)}.items()
     ]
-    assert tables.summary(list(tables.contests(columns, shapes)), goals.CPU_SWEEP).rows == (
+    assert tables.summary(list(contests(columns, shapes)), goals.CPU_SWEEP).rows == (
         ("1000 x 1 to 32, every n", "3x", "2.5x to 8x, 1 MISSED"),
         ("1 x 3", "0.9x", "2x"),
     )
+
+
+def contest_of(name, workloads, **measured):
+    """Each keyword is a target on the GPU, with a measurement or None for each workload."""
+    columns = [Column.of(targets.resolve(f"{target.replace('_', '-')}-cuda")) for target in measured]
+    for column, measurements in zip(columns, measured.values(), strict=True):
+        column.measurements = {w: each for w, each in zip(workloads, measurements, strict=True) if each}
+    (contest,) = contests(columns, workloads, SETS[name])
+    return contest
+
+
+def took(*seconds):
+    return [each and Measurement((each,)) for each in seconds]
+
+
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [
+        (2**15, "over 15 of 15 shapes: 8.00x. Goal for all: 5x met."),
+        (1, "over 15 of 15 shapes: 4.00x. Goal for all: 5x MISSED."),
+        (None, "over 14 of 15 shapes: 4.00x. Goal for all: 5x not measured."),
+    ],
+)
+def test_the_geometric_mean_is_over_pytorch_and_is_judged_only_on_every_shape(last, words):
+    workloads = [Workload(*shape) for shape in SETS["gpu-mode"].shapes["float32"]]
+    theirs = took(*[4] * 14, last and 4 * last)
+    contest = contest_of("gpu-mode", workloads, chol_torch=took(*[1] * 15), jax=took(*[1] * 15), torch=theirs)
+    assert words in "\n".join(tables.report(Session(Device.CUDA, None, 1), [contest]))
+
+
+@pytest.mark.parametrize(
+    ("chol", "torch", "jax", "mlx", "met"),
+    [
+        (1, 4, 3, 1, True),
+        (1, 4, 2, 1, False),
+        (1, 4, None, 9, None),
+        (1, 2, None, 9, False),
+        (1, None, None, 1, None),
+        (None, 1, 9, 9, None),
+    ],
+)
+def test_a_large_matrix_meets_its_goal_only_beside_both_pytorch_and_jax(chol, torch, jax, mlx, met):
+    times = {"chol_torch": took(chol), "torch": took(torch), "jax": took(jax), "mlx": took(mlx)}
+    assert contest_of("large", [Workload(1, 16384)], **times).verdicts() == [Verdict(3, met)]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "verdict"),
+    [
+        (32, 1, (32, True)),
+        (33, 1, (32, False)),
+        (200, 100, (200, True)),
+        (201, 100, (200, False)),
+        (30, None, (32, True)),
+        (33, None, (32, None)),
+        (None, 1, (32, None)),
+    ],
+)
+def test_the_error_may_be_twice_pytorchs_or_32_u(ours, theirs, verdict):
+    chol, torch = ([error and Measurement((1,), error=error)] for error in (ours, theirs))
+    workloads = [Workload(1, 256, input="wishart")]
+    assert contest_of("accuracy", workloads, chol_torch=chol, torch=torch).verdicts() == [verdict]
+
+
+def test_the_covariances_are_what_the_docs_say():
+    workloads = (Workload(2, 300, "float64", input=name) for name in COVARIANCES)
+    wishart, kernel, equicorrelated, brownian = (covariances(NumpyArrays(), w, 1)[0] for w in workloads)
+    assert wishart.diagonal(0, 1, 2).mean() == pytest.approx(364 / 300, rel=0.02)
+    # Each of three coordinates adds 1 / 6 to the mean square distance.
+    assert -0.1 * np.log(kernel).mean() == pytest.approx(0.5, rel=0.05)
+    assert np.linalg.eigvalsh(kernel).min() == pytest.approx(0.001, rel=0.05)
+    np.testing.assert_allclose(equicorrelated[1], 0.9 + 0.1 * np.eye(300))
+    times = np.arange(1, 301) / 300
+    np.testing.assert_allclose(brownian[1], np.minimum.outer(times, times) + 0.01 * np.eye(300))
+
+
+@pytest.mark.parametrize("triangle", Triangle)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("batch", "most_rows"), [(1, 40), (3, 40), (3, 7)])
+def test_the_error_is_that_of_the_sampled_rows_in_the_named_triangle(
+    monkeypatch, batch, most_rows, dtype, triangle
+):
+    monkeypatch.setattr(residual, "MOST_ROWS", most_rows)
+    workload = Workload(batch, 40, dtype, triangle)
+    (a,) = Workbench(NumpyArrays(), workload).build(problem(workload)[0][0], 1)
+    u, named = np.finfo(dtype).eps / 2, np.tri(40, dtype=bool).T if workload.upper else np.tri(40, dtype=bool)
+    factor = np.where(named, np.linalg.cholesky(a, upper=workload.upper), np.nan)
+    assert 0 < residual.sampled_error(NumpyArrays(), workload, a, factor) < 10
+    a.flat[-1] *= 1 + 1000 * u
+    assert residual.sampled_error(NumpyArrays(), workload, a, factor) == pytest.approx(1000, abs=10)
+
+
+@pytest.mark.parametrize("triangle", Triangle)
+@pytest.mark.parametrize("entry", [(0, 0), (16, 15), (39, 2), (39, 39)])
+def test_the_whole_error_misses_no_entry_of_the_named_triangle(monkeypatch, entry, triangle):
+    monkeypatch.setattr(residual, "_STRIP", 16)
+    workload = Workload(3, 40, triangle=triangle, input="brownian")
+    (a,) = covariances(NumpyArrays(), workload, 1)
+    junk, (i, j) = np.triu(np.ones_like(a), 1), entry
+    factor = np.linalg.cholesky(a) + junk
+    a += junk
+    a[1, i, j] += 1000 * 2.0**-24 * np.sqrt(a[1, i, i] * a[1, j, j])
+    operands = [each.swapaxes(1, 2) if workload.upper else each for each in (a, factor)]
+    assert residual.whole_error(NumpyArrays(), workload, *operands) == pytest.approx(1000, abs=5)
+
+
+def test_an_error_with_a_goal_is_not_sampled(tmp_path):
+    (tmp_path / "own.py").write_text(OWN_TARGETS)
+    adapter = adapter_for(targets.resolve(f"{tmp_path / 'own.py'}:rough_member_1"))
+    errors = [measure(adapter, Workload(3, 400, input=name), 0).error for name in ("rank-one", "wishart")]
+    assert errors[0] < 5 < 60 < errors[1]
+
+
+@pytest.mark.parametrize("n", [1025, 2048, 32768])
+def test_a_sample_is_small_and_reaches_the_last_row_and_every_place_in_a_tile(n):
+    members, rows = residual.sample(Workload(60, n))
+    assert (list(members), rows[-1]) == ([59], n - 1)
+    assert len(rows) <= 1024
+    assert {row % 128 for row in rows} == set(range(128))
+
+
+SAME_AS_NUMPY = """
+import sys
+import numpy as np
+from chol_conformance import targets
+from chol_conformance.bench import residual
+from chol_conformance.bench.covariances import COVARIANCES, covariances
+from chol_conformance.bench.workload import Triangle, Workload
+from chol_conformance.targets.arrays import arrays_of
+
+residual.MOST_ROWS, residual.MOST_ENTRIES = 7, 3200
+numpy, other = (arrays_of(targets.resolve(name)) for name in ("numpy", sys.argv[1]))
+for name in COVARIANCES:
+    w = Workload(5, 40, triangle=Triangle.UPPER, input=name)
+    (expected,), (a,) = covariances(numpy, w, 1), covariances(other, w, 1)
+    host = other.download(a)
+    assert host.flags.c_contiguous
+    np.testing.assert_allclose(host, expected, 1e-5 if name == "gaussian-kernel" else 0, strict=True)
+    factor = np.ascontiguousarray(np.linalg.cholesky(host, upper=True))
+    for error in (residual.sampled_error, residual.whole_error):
+        expected = error(numpy, w, host, factor)
+        assert abs(error(other, w, a, other.upload(factor)) - expected) < 1e-5 * expected
+"""
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "torch",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("jax", "mlx")),
+        *(pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "torch-cuda")),
+    ],
+)
+def test_each_librarys_arrays_give_the_inputs_and_errors_that_numpys_do(name):
+    pytest.importorskip(name.removesuffix("-cuda"))
+    subprocess.run([sys.executable, "-c", SAME_AS_NUMPY, name], check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "n", "fault"),
+    [
+        ("rough", 64, ""),
+        ("rough", 8, "its result is wrong"),
+        ("nan_in_member_1", 400, "its result is wrong"),
+        ("gives_up", 8, "it reports that the matrix is not positive definite"),
+    ],
+)
+def test_a_covariances_factor_must_be_finite_and_within_the_classical_bound(tmp_path, name, n, fault):
+    (tmp_path / "own.py").write_text(OWN_TARGETS)
+    adapter = adapter_for(targets.resolve(f"{tmp_path / 'own.py'}:{name}"))
+    found = measure(adapter, Workload(3, n, input="wishart"), patience=0)
+    assert (found.fault, found.error) == (fault, None if fault else pytest.approx(64, abs=5))
+
+
+def test_a_set_shows_error_beside_time_and_does_not_pass_in_part(bench, tmp_path):
+    done = bench(
+        "--set accuracy --input brownian --input rank-one --max-n 256 --target chol --target own.py:rough "
+        "--require-goals"
+    )
+    assert done.returncode == 5
+    assert "could not judge a whole set" in done.stderr
+    header, _, first, second = (
+        [cell.strip() for cell in line.split("|")[1:-1]]
+        for line in done.stdout.partition("lower, brownian:")[2].splitlines()[2:6]
+    )
+    assert header[1:7] == ["chol", "error", "own.py:rough", "error", "speed-up", "error goal"]
+    assert float(first[2].removesuffix(" u")) < 32 < float(first[4].removesuffix(" u"))
+    assert (first[6], second[6]) == ("32 u met", "32 u not measured")
+    assert "is sampled" in done.stdout
+    assert [len(record.timings) for record in records.read_all([tmp_path / "chol-bench"])] == [1, 1]
 
 
 def test_all_goals_times_each_operation_of_every_peer_on_one_thread(bench, tmp_path):
@@ -242,6 +453,9 @@ def test_a_poisoned_process_costs_only_its_own_shape(bench, tmp_path):
     [
         ("--shape 0x4", 2, "such as 4096x64"),
         ("--columns 2", 2, "--operation solve"),
+        ("--input wishart --operation solve", 2, "--operation factor"),
+        ("--set large --n 9 --all-goals", 2, "Leave out --n, --all-goals"),
+        ("--set large --target numpy --max-n 9", 5, "nothing was timed"),
         ("--target nunpy", 2, "Did you mean 'numpy'"),
         ("--target numpy -o own.py", 2, "cannot use own.py"),
         ("--target own.py:slow --operation inverse", 5, "nothing was timed"),

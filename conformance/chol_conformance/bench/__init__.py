@@ -1,6 +1,7 @@
 """Timing whole calls, each library in its own worker.
 
-In the worker, with only NumPy: `workload`, `inputs`, `calls`, `stopwatch`, `measurement`, `bare`
-and `ceilings`.
-In the parent: `session` gathers the timings; `goals`, `threshold`, `tables` and `plot` read them.
+In the worker, with only NumPy: `workload`, `inputs`, `covariances`, `calls`, `stopwatch`, `measurement`,
+`residual`, `bare` and `ceilings`.
+In the parent: `session` gathers the timings; `contest` holds them to `goals` and `sets`; `threshold`,
+`tables` and `plot` read them.
 """

@@ -10,7 +10,7 @@ import numpy as np
 
 from chol.cuda.cusolver import Fill, Handle
 from chol_conformance.bench.inputs import Workbench, problem
-from chol_conformance.bench.stopwatch import copies_for, time_calls
+from chol_conformance.bench.stopwatch import Run, copies_for, time_calls
 from chol_conformance.bench.workload import Workload
 from chol_conformance.model.case import Operation
 from chol_conformance.targets.arrays.interface import Arrays, Native, UnsupportedError
@@ -20,15 +20,15 @@ _LONGEST_LOOP = 256
 _Launch = Callable[[], None]
 
 
-def time_routine(arrays: Arrays, routine: str, workload: Workload) -> tuple[tuple[float, ...], bool]:
-    """Seconds per batch, and whether the result was right. The triangle is the fill mode."""
+def time_routine(arrays: Arrays, routine: str, workload: Workload) -> Run:
+    """The triangle is the fill mode."""
     if workload.operation is not Operation.FACTOR or routine not in _ROUTINES:
         raise UnsupportedError("of bare cuSOLVER, only Xpotrf, potrf and potrfBatched are timed")
     if routine != "batched" and workload.batch > _LONGEST_LOOP:
         raise UnsupportedError(f"a loop over more than {_LONGEST_LOOP} matrices is not timed")
-    bench = Workbench(arrays, workload)
-    (form,), answer = problem(workload)
-    source, *buffers = bench.build(form.transposed(), 1 + copies_for(workload.input_bytes))
+    (form,), _ = problem(workload)
+    copies = 1 + copies_for(workload.input_bytes)
+    source, *buffers = Workbench(arrays, workload).operand(form.transposed(), copies)
     info = cupy.ones(workload.batch, np.int32)
 
     def restore() -> None:
@@ -42,7 +42,7 @@ def time_routine(arrays: Arrays, routine: str, workload: Workload) -> tuple[tupl
         launches = [_ROUTINES[routine](handle, fill, workload, buffer, info) for buffer in buffers]
         seconds, _ = time_calls(lambda launch: launch(), launches, arrays.wait, restore)
     # Every sample begins with the first buffer.
-    return seconds, not arrays.download(info).any() and bench.agrees(buffers[0], answer.transposed())
+    return Run(seconds, source.swapaxes(-1, -2), buffers[0].swapaxes(-1, -2), info)
 
 
 def _members(a: Native, count: int) -> range:

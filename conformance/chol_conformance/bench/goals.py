@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from chol_conformance.bench.workload import Workload
+from chol_conformance.bench.workload import RANK_ONE, Workload
 from chol_conformance.model.case import Operation
 
 # By (batch, n): over torch.linalg.cholesky_ex, for float32 and the lower triangle, on an H100 or H200.
@@ -92,6 +92,15 @@ def goal(workload: Workload, target: str, baseline: str) -> float | None:
     if target == "chol" and baseline in CPU_PEERS:
         return _over_cpu_peers(workload)
     return None
+
+
+def has_error_goal(workload: Workload) -> bool:
+    return workload.input != RANK_ONE and workload.dtype == "float32" and 256 <= workload.n <= 16384
+
+
+def most_error(of_torch: float) -> float:
+    """In units of u."""
+    return max(2 * of_torch, 32.0)
 
 
 def _over_torch(workload: Workload) -> float | None:

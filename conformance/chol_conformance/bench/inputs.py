@@ -10,13 +10,15 @@ So every entry of every member of a result can be checked where it lies, with no
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from chol_conformance.bench.workload import Workload
+from chol_conformance.bench.covariances import covariances
+from chol_conformance.bench.workload import RANK_ONE, Workload
 from chol_conformance.model.case import Operation
 from chol_conformance.model.outcome import Array
 from chol_conformance.targets.arrays.interface import Arrays, Native
@@ -86,12 +88,20 @@ class Workbench:
             self._arrays.wait(array)
         return built
 
+    def operand(self, form: Form, copies: int) -> list[Native]:
+        """`form`, or the covariance that the workload names in its place."""
+        if self._workload.input == RANK_ONE:
+            return self.build(form, copies)
+        return covariances(self._arrays, self._workload, copies)
+
     def agrees(self, result: Native, answer: Form) -> bool:
-        """Within the classical bound, a small multiple of n u. Finer accuracy is for `run` to judge."""
+        """Within the classical bound, a small multiple of n u. A covariance's factor need only be finite."""
         parts = self._upload(answer)
         shape = (*parts[0].shape[:-2], len(answer.left), len(answer.right))
         if tuple(result.shape) != shape or result.dtype != parts[0].dtype:
             return False
+        if self._workload.input != RANK_ONE:
+            return bool(self._arrays.download((abs(result) < math.inf).all()))
         # Entries off the diagonal shrink as 1 / n, so one tolerance for all would pass a diagonal matrix.
         floor = answer.scale.max() * np.abs(answer.left).max() * np.abs(answer.right).max()
         relative = 2 * (self._workload.n + 32) * np.finfo(self._workload.dtype).eps

@@ -16,7 +16,7 @@ from chol_conformance.bench.calls import stands_in
 from chol_conformance.bench.ceilings import Ceilings, measure_ceilings
 from chol_conformance.bench.measurement import Measurement, measure
 from chol_conformance.bench.stopwatch import PATIENCE, copies_for
-from chol_conformance.bench.workload import Workload
+from chol_conformance.bench.workload import RANK_ONE, Workload
 from chol_conformance.cases import why_unsupported
 from chol_conformance.model.case import Case
 from chol_conformance.records import Environment, Record, Timing
@@ -47,16 +47,26 @@ class Column:
     measurements: dict[Workload, Measurement] = field(default_factory=dict)
     environment: Environment | None = None
     complete: bool = False
+    device: Device = Device.CPU
+    is_chol: bool = False
+
+    @classmethod
+    def of(cls, target: Target) -> Column:
+        return cls(target.name, device=target.device, is_chol=target.library == "chol")
 
     def median(self, workload: Workload) -> float | None:
         measurement = self.measurements.get(workload)
         return measurement.median if measurement and measurement.seconds else None
 
+    def error(self, workload: Workload) -> float | None:
+        return self.measurements.get(workload, Measurement()).error
+
     def record(self, label: str) -> Record:
+        """A record does not name the input, so it holds only the times on the usual one."""
         timings = tuple(
             Timing(w.call, w.batch, w.n, w.dtype, w.triangle, measurement.seconds)
             for w, measurement in self.measurements.items()
-            if measurement.seconds
+            if measurement.seconds and w.input == RANK_ONE
         )
         return Record(
             self.target,
@@ -82,17 +92,16 @@ class Session:
     left_out: dict[str, str] = field(default_factory=dict)  # what could not run, and why
     patience: float = PATIENCE
     one_thread: bool = False
+    max_n: int | None = None
 
     def time(self, target: Target, workloads: Iterable[Workload]) -> None:
-        column, remaining = Column(target.name), iter(workloads)
+        column, remaining = Column.of(target), iter(workloads)
         try:
             while not column.complete:
                 with Worker(target, self.python, self._variables(), self.timeout) as worker:
                     self.columns[target.name] = column
                     for workload in remaining:
-                        measurement = column.measurements[workload] = _measure(
-                            worker, workload, self.patience
-                        )
+                        measurement = column.measurements[workload] = self._measure(worker, workload)
                         if measurement.fault and not _is_sound(worker):
                             break
                     else:
@@ -116,6 +125,20 @@ class Session:
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
+    def _measure(self, worker: Worker, workload: Workload) -> Measurement:
+        if self.max_n and workload.n > self.max_n:
+            return Measurement(skipped="n exceeds --max-n")
+        if reason := _why_unsupported(workload, worker.target):
+            return Measurement(skipped=reason)
+        size = workload.input_bytes
+        if size * (copies_for(size) + _WORKING_ARRAYS) > _memory(worker.target):
+            return _TOO_LARGE
+        try:
+            return worker.request(measure, workload, self.patience)
+        except RequestError as error:
+            fault = Measurement(fault=f"{error.mishap}: {error}")
+            return _TOO_LARGE if _OUT_OF_MEMORY.search(str(error)) else fault
+
     def _variables(self) -> dict[str, str]:
         threads = _ONE_THREAD if self.one_thread else _every_core()
         return threads | _steady_kernels() | (_STEADY_HEAP if self.device is Device.CPU else {})
@@ -130,19 +153,6 @@ def _every_core() -> dict[str, str]:
 def _steady_kernels() -> dict[str, str]:
     """Otherwise chol would be timed on the kernels that stand in while its exact ones compile."""
     return {"CHOL_SPECIALIZE": os.environ.get("CHOL_SPECIALIZE") or "always"}
-
-
-def _measure(worker: Worker, workload: Workload, patience: float) -> Measurement:
-    if reason := _why_unsupported(workload, worker.target):
-        return Measurement(skipped=reason)
-    if workload.input_bytes * (copies_for(workload.input_bytes) + _WORKING_ARRAYS) > _memory(worker.target):
-        return _TOO_LARGE
-    try:
-        return worker.request(measure, workload, patience)
-    except RequestError as error:
-        return (
-            _TOO_LARGE if _OUT_OF_MEMORY.search(str(error)) else Measurement(fault=f"{error.mishap}: {error}")
-        )
 
 
 def _is_sound(worker: Worker) -> bool:

@@ -7,7 +7,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 _Input = TypeVar("_Input")
 _Result = TypeVar("_Result")
@@ -19,6 +19,15 @@ _SAMPLE_SECONDS = 0.003  # long enough that the one wait at its end does not cou
 
 _PAST_THE_CACHE = 256 << 20
 _MOST_COPIES = 32
+
+
+class Run(NamedTuple):
+    """The times of a call, and what its last made of its first operand."""
+
+    seconds: tuple[float, ...]
+    operand: Any
+    result: Any
+    info: Any | None
 
 
 def copies_for(size: int) -> int:

@@ -8,14 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import chol
-from chol_conformance.bench import threshold
-from chol_conformance.bench.goals import CPU_PEERS, Sweep, goal
+from chol_conformance.bench import residual, threshold
+from chol_conformance.bench.contest import Contest, Verdict
+from chol_conformance.bench.goals import Sweep
 from chol_conformance.bench.measurement import Measurement
 from chol_conformance.bench.session import Column, Session
 from chol_conformance.bench.workload import Workload
 from chol_conformance.model.case import DTYPES, Triangle
+from chol_conformance.targets.target import Device
 
-_USUAL_BASELINES = ("torch-cuda", "numpy", "torch")
+_VERDICTS = {True: "met", False: "MISSED", None: "not measured"}
 _NAMED_LIBRARIES = ("cusolver", "cupy", "torch", "jax", "mlx", "numpy", "scipy")
 
 
@@ -34,51 +36,6 @@ class Table:
         yield from ("", *self.notes) if self.notes else ()
 
 
-@dataclass(frozen=True, slots=True)
-class Contest:
-    """The workloads of one kind, and the targets that were timed on them. The first is the subject."""
-
-    workloads: tuple[Workload, ...]
-    columns: tuple[Column, ...]
-
-    @property
-    def baseline(self) -> Column | None:
-        others = {column.target: column for column in self.columns[1:]}
-        return next((others[name] for name in (*_USUAL_BASELINES, *others) if name in others), None)
-
-    @property
-    def rivals(self) -> tuple[Column, ...]:
-        """Whose best time the subject is held to: for chol on the CPU its peers, or else the baseline."""
-        peers = tuple(column for column in self.columns[1:] if column.target in CPU_PEERS)
-        return peers if peers and self.columns[0].target == "chol" else tuple(filter(None, [self.baseline]))
-
-    def speedup(self, workload: Workload, column: Column | None = None) -> float | None:
-        """The rivals' best time over that of `column`, or of the subject."""
-        ours = (column or self.columns[0]).median(workload)
-        theirs = min(filter(None, (rival.median(workload) for rival in self.rivals)), default=None)
-        return theirs / ours if ours and theirs else None
-
-    @property
-    def yardstick(self) -> str:
-        names = [rival.target for rival in self.rivals]
-        return f"the fastest of {', '.join(names)}" if len(names) > 1 else "".join(names)
-
-    def goal(self, workload: Workload) -> float | None:
-        return goal(workload, self.columns[0].target, self.baseline.target) if self.baseline else None
-
-    def is_met(self, workload: Workload) -> bool | None:
-        """None where there is no goal, or nothing to hold to it."""
-        least, speedup = self.goal(workload), self.speedup(workload)
-        return speedup >= least if least and speedup else None
-
-
-def contests(columns: Sequence[Column], workloads: Sequence[Workload]) -> Iterator[Contest]:
-    for kind in dict.fromkeys(workload.kind for workload in workloads):
-        own = tuple(workload for workload in workloads if workload.kind == kind)
-        if timed := tuple(column for column in columns if any(map(column.median, own))):
-            yield Contest(own, timed)
-
-
 def report(session: Session, contests: Sequence[Contest], sweep: Sweep | None = None) -> Iterator[str]:
     if contests:
         yield setting(session)
@@ -88,6 +45,7 @@ def report(session: Session, contests: Sequence[Contest], sweep: Sweep | None = 
     if sweep and any(contest.baseline for contest in contests):
         yield from summary([contest for contest in contests if contest.baseline], sweep).lines()
     yield ""
+    yield from _legend(contests)
     yield from _gaps(session)
     yield from (f"Left out {name}: {reason}" for name, reason in session.left_out.items())
 
@@ -96,12 +54,13 @@ def setting(session: Session) -> str:
     """The hardware and the libraries, in a line."""
     environments = [column.environment for column in session.columns.values() if column.environment]
     facts = [f"{each.gpu}, driver {each.driver}" for each in environments if each.gpu]
-    facts += [f"CUDA {each.cuda}" for each in environments if each.cuda]
+    facts += [f"CUDA {each.cuda}" for each in environments if each.gpu and each.cuda]
+    named = _NAMED_LIBRARIES if facts else _NAMED_LIBRARIES[1:]  # PyTorch maps cuSOLVER even for the CPU
     if not facts:
         facts += [each.platform for each in environments]
         facts += [f"BLAS threads: {each.threads}" for each in environments[:1] if each.threads]
     libraries = (library for each in environments for library in each.libraries if library.version)
-    facts += [f"{each.name} {each.version}" for each in libraries if each.name in _NAMED_LIBRARIES]
+    facts += [f"{each.name} {each.version}" for each in libraries if each.name in named]
     return "; ".join(dict.fromkeys([*facts, f"chol {chol.__version__}"]))
 
 
@@ -111,7 +70,8 @@ def summary(contests: Sequence[Contest], sweep: Sweep) -> Table:
     for name, shapes in sweep.rows.items():
         groups = [(each, [w for w in each.workloads if (w.batch, w.n) in shapes]) for each in contests]
         if any(workloads for _, workloads in groups):
-            goals = [each.goal(w) for each, workloads in groups for w in workloads]
+            verdicts = [each.speed_verdict(w) for each, workloads in groups for w in workloads]
+            goals = [verdict.goal for verdict in verdicts if verdict]
             rows.append((name, _span(goals), *itertools.starmap(_speed_ups, groups)))
     return Table(
         f"Speed-up of {contests[0].columns[0].target}, from the least to the greatest over the shapes",
@@ -121,7 +81,7 @@ def summary(contests: Sequence[Contest], sweep: Sweep) -> Table:
 
 
 def _speed_ups(contest: Contest, workloads: Sequence[Workload]) -> str:
-    missed = sum(contest.is_met(workload) is False for workload in workloads)
+    missed = sum(verdict.met is False for verdict in filter(None, map(contest.speed_verdict, workloads)))
     return _span(map(contest.speedup, workloads)) + (f", {missed} MISSED" if missed else "")
 
 
@@ -131,29 +91,61 @@ def _span(ratios: Iterable[float | None]) -> str:
 
 
 def _timing_table(contest: Contest, session: Session) -> Table:
-    subject, baseline = contest.columns[0], contest.baseline
-    cells = {"batch x n": [workload.shape for workload in contest.workloads]}
+    subject, workloads = contest.subject, contest.workloads
+    cells = [("batch x n", [workload.shape for workload in workloads])]
     for column in contest.columns:
-        cells[column.target] = [_time(column.measurements.get(workload)) for workload in contest.workloads]
+        cells.append((column.target, [_time(column.measurements.get(workload)) for workload in workloads]))
+        if any(column.error(workload) is not None for workload in workloads):
+            cells.append(("error", [_error(column.error(workload)) for workload in workloads]))
     notes = []
-    if baseline:
-        cells["speed-up"] = [_times(contest.speedup(workload)) for workload in contest.workloads]
+    if contest.baseline:
+        cells.append(("speed-up", [_times(contest.speedup(workload)) for workload in workloads]))
         notes.append(f"Speed-up: the time of {contest.yardstick} over that of {subject.target}.")
-    if any(map(contest.goal, contest.workloads)):
-        verdicts = {True: " met", False: " MISSED", None: ""}
-        goals = ((contest.goal(workload), contest.is_met(workload)) for workload in contest.workloads)
-        cells["goal"] = [f"{least:.3g}x{verdicts[met]}" if least else "-" for least, met in goals]
+    notes += _mean(contest)
+    for name, judge, unit in (
+        ("goal", contest.speed_verdict, "x"),
+        ("error goal", contest.error_verdict, " u"),
+    ):
+        if any(verdicts := list(map(judge, workloads))):
+            cells.append((name, [_verdict(verdict, unit) for verdict in verdicts]))
     if ceilings := session.ceilings:
-        bounds = [(*ceilings.bound(workload), subject.median(workload)) for workload in contest.workloads]
-        cells["of ceiling"] = [f"{least / took:.0%} {name}" if took else "-" for least, name, took in bounds]
-        dtype = contest.workloads[0].dtype
+        bounds = [(*ceilings.bound(workload), subject.median(workload)) for workload in workloads]
+        shares = [f"{least / took:.0%} {name}" if took else "-" for least, name, took in bounds]
+        cells.append(("of ceiling", shares))
+        dtype = workloads[0].dtype
         flops = ceilings.flops_per_second[dtype] * (4 if dtype.startswith("complex") else 1)
         notes.append(
             f"Ceilings for {subject.target}: a copy moves {ceilings.bytes_per_second / 1e9:,.0f} GB/s, "
             f"and a matrix product runs at {flops / 1e9:,.0f} GFLOP/s."
         )
-    title = f"{contest.workloads[0].kind}: median ms per call ± half the interquartile range"
-    return Table(title, tuple(cells), tuple(zip(*cells.values(), strict=True)), tuple(notes))
+    header, columns = zip(*cells, strict=True)
+    title = f"{contest.title}: median ms per call ± half the interquartile range"
+    return Table(title, header, tuple(zip(*columns, strict=True)), tuple(notes))
+
+
+def _mean(contest: Contest) -> Iterator[str]:
+    mean, verdict = contest.mean_speedup(), contest.mean_verdict
+    if contest.has_mean and (mean or verdict):
+        timed = sum(bool(contest.speedup(workload)) for workload in contest.workloads)
+        shapes = f"{timed} of {len(contest.workloads)} shapes"
+        line = f"Geometric mean of the speed-up, over {shapes}: {_times(mean)}."
+        yield f"{line} Goal for all: {_verdict(verdict, 'x')}." if verdict else line
+
+
+def _legend(contests: Sequence[Contest]) -> Iterator[str]:
+    pairs = [(contest, workload) for contest in contests for workload in contest.workloads]
+    if any(column.error(workload) is not None for contest, workload in pairs for column in contest.columns):
+        yield "Error: max |L L^H - A|_ij / sqrt(a_ii a_jj), in higher precision. u is the unit roundoff."
+        yield (
+            "An input with no error goal is sampled, so its true error may be greater: at most "
+            f"{residual.MOST_ROWS} rows, of one member or of enough for {residual.MOST_ENTRIES:,} entries."
+        )
+    if any(contest.error_verdict(workload) for contest, workload in pairs):
+        yield "Error goal: at most twice PyTorch's error, or 32 u."
+    for named in {contest.named.name: contest.named for contest in contests if contest.named}.values():
+        if named.has_speed_goals:
+            rivals = " and ".join(named.rivals(Device.CUDA))
+            yield f"The speed goals of {named.name} are for chol on a GPU, and need the times of {rivals}."
 
 
 def _threshold_table(session: Session, dtype: str, fill: Triangle) -> Table | None:
@@ -193,6 +185,17 @@ def _time(measurement: Measurement | None) -> str:
     if measurement is None or not measurement.seconds:
         return "FAILED" if measurement and measurement.fault else "-"
     return f"{_digits(measurement.median * 1e3)} ±{measurement.spread:.0%}"
+
+
+def _error(error: float | None) -> str:
+    return "-" if error is None else f"{_digits(error)} u"
+
+
+def _verdict(verdict: Verdict | None, unit: str) -> str:
+    if verdict is None:
+        return "-"
+    goal = f"{verdict.goal:.3g}" if verdict.goal < 100 else _digits(verdict.goal)
+    return f"{goal}{unit} {_VERDICTS[verdict.met]}"
 
 
 def _times(ratio: float | None) -> str:

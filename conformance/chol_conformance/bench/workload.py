@@ -8,6 +8,8 @@ import numpy as np
 
 from chol_conformance.model.case import Operation, Triangle
 
+RANK_ONE = "rank-one"  # I + x x^H, whose answers are known
+
 
 @dataclass(frozen=True, slots=True)
 class Workload:
@@ -19,6 +21,7 @@ class Workload:
     triangle: Triangle = Triangle.LOWER
     operation: Operation = Operation.FACTOR
     columns: int = 1  # right-hand sides of a solve
+    input: str = RANK_ONE  # or, to factor, one of `COVARIANCES`
 
     @property
     def upper(self) -> bool:
@@ -36,7 +39,8 @@ class Workload:
     @property
     def kind(self) -> str:
         """All but the shape. Workloads of one kind share a table."""
-        return f"{self.call}, {self.dtype}, {self.triangle}"
+        kind = f"{self.call}, {self.dtype}, {self.triangle}"
+        return kind if self.input == RANK_ONE else f"{kind}, {self.input}"
 
     @property
     def input_bytes(self) -> int:
