@@ -282,6 +282,33 @@ def _equicorrelated(order: Order) -> Array:
     return a
 
 
+@TRAPS.add("long-sums", sharp=True)
+def _long_sums(order: Order) -> Array:
+    """The factor is [[I, 0], [B, I / sqrt(32)]], so the only errors are those of the sums in B B^T.
+
+    Each has one term near 1, which fixes the sum's last place at 2 u, and many small ones with random low
+    bits. Rounded to nearest, k of them in any order err by at most 0.58 sqrt(k) u in standard deviation, a
+    seventh of the sharp bound. Truncated, they err in proportion to k. The large term is first for some
+    rows and last for others, and the small ones take the sign of their row, so it does not matter whether a
+    sum starts from 0 or from a_ij. Complex entries would double the terms, so all are real.
+    """
+    a, rows = _identity(order), order.n // 8
+    k = order.n - rows
+    if not rows:
+        return a
+    # Whole numbers, whose products are exact. A sum of two draws has no sharp edge to bias the rounding.
+    b = (2**16 + order.draws.below(2**15, 2, order.count, rows, k).sum(axis=0)).astype(float)
+    b[:, 1::2] *= -1
+    large = np.zeros((rows, 2))
+    large[np.arange(rows), np.arange(rows) // 2 % 2] = 1 + 1 / 32
+    b[:, :, [0, -1]] = 0
+    unit = 1 / (3 * 2**15 * math.sqrt(32 * k))  # the small terms come to 1 / 32
+    a[:, k:, k:] = b @ adjoint(b) * (unit * unit) + large @ large.T + np.eye(rows) / 32
+    a[:, k:, :k] = b * unit
+    a[:, k:, [0, k - 1]] = large
+    return matrices.mirrored(a)
+
+
 TRAPS.add("many-wisharts", sharp=True, once=True)(_wishart)
 
 

@@ -240,6 +240,13 @@ def _traps_beyond_quick() -> Iterator[Case]:
     ))
 
 
+def _long_sums() -> Iterator[Case]:
+    """Long enough that truncation, as in a tensor core, outgrows the sharp bound. A library may choose its
+    method by the batch."""
+    yield Case("long-sums", 2048, (), "float32")
+    yield Case("long-sums", 1025, (3,), "float32", Triangle.UPPER)
+
+
 def _beyond_quick() -> Iterator[Case]:
     yield from _block("n layout dtype triangle", "n layout batch",
                       n=SMALL[1:] + MEDIUM, batch=BATCHES, layout=EVERY)
@@ -301,17 +308,18 @@ _TRAPS = (_traps_in_factoring, _traps_in_systems)
 
 
 def _huge() -> Iterator[Case]:
-    """The factorizations have more than 2^31 elements, so a 32-bit index overflows. The solve has a GiB."""
+    """The first three have more than 2^31 elements, so a 32-bit index overflows. The solve has a GiB."""
     yield Case("tridiagonal", 47_000, (), "float32", Triangle.LOWER)
     yield Case("tridiagonal", 46_341, (), "float32", Triangle.UPPER)
     yield Case("wishart", 32, (2**21 + 1,), "float32", Triangle.LOWER)
     yield Case.parse("solve1:dense-factor/n4096/b4/complex128/lower/c")
+    yield Case("long-sums", 8192, (), "float32")  # for a library that takes tensor cores only at such sizes
 
 
 # New parts go last, so that a case stays in its shard.
 _PARTS = {
     "quick": (*_QUICK, *_TRAPS),
-    "full": (*_QUICK, _beyond_quick, *_TRAPS, _traps_beyond_quick),
+    "full": (*_QUICK, _beyond_quick, *_TRAPS, _traps_beyond_quick, _long_sums),
     "huge": (_huge,),
 }
 
