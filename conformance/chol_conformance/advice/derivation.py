@@ -85,14 +85,15 @@ def derive(
 ) -> FaultList:
     """The faults in these records, with the shipped reproducers unless others are given."""
     runs = [(Run.of(record), record) for record in found if record.results]
-    groups = _grouped(runs, scope)
+    groups, dtypes = _grouped(runs, scope)
     results = _witness_results(runs, (each for group in groups.values() for each in group))
     names = releases.in_order(run.release for run, _ in runs)
     available = scripts.read(records.BASELINES) if reproducers is None else reproducers
     faults = []
     members: dict[tuple[str, Case, str], Fault] = {}
     for key, group in groups.items():
-        faults.append(_fault(key if isinstance(key, Declaration) else None, group, results, names, available))
+        fault = _fault(key if isinstance(key, Declaration) else None, group, results, names, available)
+        faults.append(replace(fault, possible_dtypes=tuple(each for each in DTYPES if each in dtypes[key])))
         members |= {(each.run.target, each.result.case, each.result.cause): faults[-1] for each in group}
     others = (_unrecorded(each) for each in declarations.declared() if each not in groups)
     tried, ran = (_routines(runs, scope, unsupported=each) for each in (True, False))
@@ -113,8 +114,13 @@ def derive(
     )
 
 
-def _grouped(runs: Sequence[tuple[Run, Record]], scope: Scope) -> Mapping[_Key, list[Sighting]]:
-    """Dtypes choose the faults and not their releases, since one dtype's few cases can pass by luck."""
+def _grouped(
+    runs: Sequence[tuple[Run, Record]], scope: Scope
+) -> tuple[Mapping[_Key, list[Sighting]], Mapping[_Key, set[str]]]:
+    """Each fault's sightings, and the dtypes in which it may be met.
+
+    Dtypes choose the faults and not their releases, since one dtype's few cases can pass by luck.
+    """
     groups: dict[_Key, list[Sighting]] = defaultdict(list)
     shown: dict[tuple[_Key, str], dict[Case, Record]] = defaultdict(dict)
     for run, record in runs:
@@ -126,18 +132,18 @@ def _grouped(runs: Sequence[tuple[Run, Record]], scope: Scope) -> Mapping[_Key, 
                 key = covering[0] if covering else (run.target, case.operation.value, result.cause)
                 groups[key].append(Sighting(run, result, framework))
                 shown[key, run.target][case] = record
-    asked = {each for each, cases in shown.items() if _may_show(*each, cases, scope)}
-    kept = {key: [s for s in group if (key, s.run.target) in asked] for key, group in groups.items()}
-    return {key: group for key, group in kept.items() if group}
+    possible: dict[_Key, set[str]] = {}
+    for (key, target), cases in shown.items():
+        dtypes = _possible_dtypes(key, target, cases)
+        if any(dtypes.intersection(scope.dtypes_of(target, o)) for o in {case.operation for case in cases}):
+            possible.setdefault(key, set()).update(dtypes)
+        else:
+            groups[key] = [each for each in groups[key] if each.run.target != target]
+    return {key: groups[key] for key in possible}, possible
 
 
-def _may_show(key: _Key, target: str, shown: Mapping[Case, Record], scope: Scope) -> bool:
-    """Whether a fault that these cases showed may be met in a dtype that is asked about.
-
-    The suite samples dtypes, so one is cleared only by the same matrix at the same size.
-    """
-    if any(case.dtype in scope.dtypes_of(target, case.operation) for case in shown):
-        return True
+def _possible_dtypes(key: _Key, target: str, shown: Mapping[Case, Record]) -> set[str]:
+    """The suite samples dtypes, so one is cleared only by a matrix that fails in another, at that size."""
 
     def matrix(case: Case) -> tuple[object, ...]:
         return case.operation, case.family, case.pivot, case.rows, case.n
@@ -147,16 +153,14 @@ def _may_show(key: _Key, target: str, shown: Mapping[Case, Record], scope: Scope
             each.names_target(target) and each.names_case(case.id) for each in key.patterns
         )
 
-    possible = {
-        dtype
-        for case in shown
-        for dtype in scope.dtypes_of(target, case.operation)
-        if is_declared(replace(case, dtype=dtype))
-    }
+    seen = {case.dtype for case in shown}
+    doubted = {d for d in set(DTYPES) - seen if any(is_declared(replace(case, dtype=d)) for case in shown)}
     matrices = set(map(matrix, shown))
-    results = (result for record in {id(r): r for r in shown.values()}.values() for result in record.results)
-    twins = (r.case for r in results if r.status is Status.PASS and matrix(r.case) in matrices)
-    return not possible <= {case.dtype for case in twins if is_declared(case)}
+    searched = {id(record): record for record in shown.values() if doubted}.values()
+    passed = (result.case for record in searched for result in record.results if result.status is Status.PASS)
+    return seen | (
+        doubted - {case.dtype for case in passed if matrix(case) in matrices and is_declared(case)}
+    )
 
 
 def _witness_results(runs: Sequence[tuple[Run, Record]], sightings: Iterable[Sighting]) -> presence.Results:

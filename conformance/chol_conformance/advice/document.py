@@ -31,6 +31,7 @@ def of_fault(fault: Fault) -> dict[str, Any]:
     script = fault.reproducer
     return {
         **{key: getattr(fault, key) for key in plain},
+        "possible_dtypes": fault.possible_dtypes,
         "harm": fault.harm.label,
         "smallest": {"target": fault.target, "case": fault.case.id},
         "spans": list(map(asdict, fault.spans)),

@@ -63,6 +63,7 @@ class Fault:
         nvidia: Whether a bare routine showed it. Only such a fault counts for or against a release.
         declared: Whether faults.toml names it. If not, its id and words are made from its results.
         target: The target that failed on `case`, the smallest input, with `result`.
+        possible_dtypes: The `dtypes` that showed it, and those in which the records do not rule it out.
         cases: How many cases showed it, counted once for each target.
         presence: For each recorded release.
         spans: More than one if it came back.
@@ -82,6 +83,7 @@ class Fault:
     targets: tuple[str, ...] = ()
     operations: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
+    possible_dtypes: tuple[str, ...] = ()
     links: tuple[str, ...] = ()
     result: Result | None = None
     cases: int = 0

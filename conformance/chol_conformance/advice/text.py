@@ -41,6 +41,7 @@ def of_fault(fault: Fault, width: int) -> str:
         "Harm": fault.harm.label,
         "Routines": ", ".join(fault.routines),
         "Dtypes": ", ".join(fault.dtypes),
+        "Not ruled out in": ", ".join(each for each in fault.possible_dtypes if each not in fault.dtypes),
         "Targets": ", ".join(fault.targets),
         "Releases": fault.history if fault.nvidia or not fault.seen else f"seen in {fault.seen}",
         **{

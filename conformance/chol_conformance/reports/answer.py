@@ -161,5 +161,6 @@ def _row(fault: Fault, axis: Sequence[str], source: Faults) -> FaultRow:
         links=fault.links,
         targets=fault.targets,
         dtypes=fault.dtypes,
+        possible_dtypes=fault.possible_dtypes,
         bug_report=source.bug_report(fault),
     )

@@ -172,6 +172,7 @@ class FaultRow:
     links: tuple[str, ...]
     targets: tuple[str, ...]
     dtypes: tuple[str, ...]
+    possible_dtypes: tuple[str, ...]  # for the filter, which must hide no fault that may be met
     bug_report: BugReport
 
 

@@ -127,7 +127,7 @@ def _else(comparison: Comparison, uncompared: Sequence[History]) -> Iterator[str
     if cases := {id(history): history for history in uncompared}.values():
         failing = sum(history.judged()[-1][1].status.is_fault for history in cases)
         which = f" (of which {failing:,} fail{'s' * (failing == 1)})" * bool(failing)
-        yield f"{len(cases):,} could not be compared{which}"
+        yield f"{'another ' * bool(comparison.compared)}{len(cases):,} could not be compared{which}"
     if comparison.speed or not comparison.compared:
         changed = len({id(change.pace) for change in comparison.speed})
         yield f"speed changes in {changed} of {counted(len(comparison.paces), 'timed call')}"

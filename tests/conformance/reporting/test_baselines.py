@@ -61,6 +61,13 @@ def test_only_a_new_failure_in_a_users_own_record_fails_the_comparison(compariso
     assert compare([before, replace(after, source=None)]).exit_code() is ExitCode.FINDING
 
 
+def test_the_dtype_filter_keeps_a_fault_that_the_records_do_not_rule_out(report):
+    rows = {row.anchor: row for rows in report.answer.timeline.values() for row in rows}
+    assert "complex128" not in rows["gesvdj-does-not-converge"].dtypes
+    assert "complex128" in rows["gesvdj-does-not-converge"].possible_dtypes
+    assert rows["getrf-batched-complex-range"].possible_dtypes == ("complex64", "complex128")
+
+
 def test_the_history_stays_small():
     assert sum(path.stat().st_size for path in records.BASELINES.iterdir()) < 4_000_000
 
