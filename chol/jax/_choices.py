@@ -25,7 +25,11 @@ def takes_derivative(a: Any, symmetrize: bool, always: bool) -> bool:
     if not symmetrize and jax.__version_info__ < _MIRRORS_TANGENT:
         return False
     is_square = isinstance(a, jax.Array) and a.ndim > 1 and a.shape[-1] == a.shape[-2]
-    return is_square and a.dtype in _COMPUTED and (always or jax.default_backend() == "gpu")
+    if not is_square or a.dtype not in _COMPUTED:
+        return False
+    if jax.typeof(a).weak_type:  # which of its derivatives are weak too follows from JAX's own formula
+        return False
+    return always or jax.default_backend() == "gpu"
 
 
 def why_stock(

@@ -119,7 +119,7 @@ def _obstacle(platform: str) -> str | None:
         return None if engines.engine_for("lapack") else "chol cannot call this SciPy's LAPACK"
     try:
         local_gpus()
-    except UnavailableError as error:
+    except RuntimeError as error:  # chol's, or JAX's if it is lowering ahead of time for a GPU that it lacks
         return str(error)
     return None
 

@@ -12,7 +12,7 @@ from chol.errors import UnavailableError as _UnavailableError
 if not _is_recent(_torch):
     raise _UnavailableError(
         f"this is PyTorch {_torch.__version__}, in which chol takes only tensors that need no gradient. "
-        "Upgrade to PyTorch 2.11 or later."
+        "Upgrade to PyTorch 2.9 or later."
     )
 
 from chol._calls import Call

@@ -57,6 +57,7 @@ def recorder(primitive: Primitive, xp: Namespace) -> Callable[..., tuple[Any, ..
 
     name = "Chol" + primitive.name.title().replace("_", "")
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward), "jvp": staticmethod(jvp)}
+    methods["_compiled_autograd_key"] = staticmethod(torch.autograd.Function._compiled_autograd_key)
     # `autograd.Function` is for calls from above torch.func, and these come from below it or without it.
     function: Any = type(name, (torch.autograd.function._SingleLevelFunction,), methods)
     apply: Callable[..., tuple[Any, ...]] = function.apply

@@ -19,6 +19,7 @@ from chol.torch._plain import COMPUTED
 # On the CPU only `simd` gains, and it needs this many matrices and elements to pay for the detour.
 _FEWEST_MATRICES = 16
 _FEWEST_ELEMENTS = {"factor": 1 << 15, "solve": 1 << 17, "inverse": 1 << 15}
+_FEWEST_UNKNOWNS = 1 << 13  # of a solve
 
 _calls: dict[Call, None] = {}
 
@@ -77,6 +78,8 @@ def _is_faster(operation: str, device: Any, dtype: Any, shapes: tuple[Shape, ...
         least = gpu_at(device.index).settings.triangular_cublas_products[own.name]
         return operation != "solve_triangular" or count > 1 or n * n * columns < least
     if count < _FEWEST_MATRICES or count * n * max(n, columns) < _FEWEST_ELEMENTS.get(operation, math.inf):
+        return False
+    if operation == "solve" and count * n * columns < _FEWEST_UNKNOWNS:
         return False
     return tuning.fastest(operation, count, n, columns, own) == "simd"
 

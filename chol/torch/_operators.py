@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.compiler import is_dynamo_compiling
 
 from chol import _arguments as arguments
 from chol._bridges import pytorch
@@ -39,7 +40,8 @@ class Torch:
     def call(self, primitive: Primitive, *given: Any) -> tuple[Any, ...]:
         count = len(primitive.operands)
         operands, options = given[:count], given[count:]
-        if not (self.may_skip and is_direct(*operands[:2]) and (count < 3 or is_direct(operands[2]))):
+        may_skip = self.may_skip and not is_dynamo_compiling()  # compiled autograd traces a node's backward
+        if not (may_skip and is_direct(*operands[:2]) and (count < 3 or is_direct(operands[2]))):
             results = OPERATORS[primitive](*given)
             return results if isinstance(results, tuple) else (results,)
         if torch.is_grad_enabled() and torch._C._any_requires_grad(*operands):
