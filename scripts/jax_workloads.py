@@ -1,16 +1,14 @@
 """Time a vectorized NumPyro GP on an idle GPU, without and with `chol.jax.install()`.
 
-jax_workloads.py [BATCH N]
-
 A step is one of Adam, jitted, on the marginal likelihoods of 1024 GPs of n = 128 in float32. The device times
-are the profiler's: the kernels that XLA attributes to Cholesky, triangular solves and their derivatives.
+are the profiler's: of the whole step, and of what XLA attributes to Cholesky, triangular solves and their
+derivatives. With no GPU it runs on the CPU, where no goal applies.
 """
 
-import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,11 +18,14 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 from numpyro import distributions, infer
-from time_jax import medians, seconds
+from side_by_side import medians, parser, report, shape
+from time_jax import machine, seconds
 
 import chol.jax
 
 OPERATORS = re.compile(r"cholesky|solve_triangular|triangular_solve")
+INSTRUCTION = re.compile(r'([\w.-]+) = .*op_name="([^"]*)"')
+SHAPE = (1024, 128)
 
 
 def model(x: Any, y: Any) -> None:
@@ -41,7 +42,7 @@ def model(x: Any, y: Any) -> None:
         numpyro.sample("y", distributions.MultivariateNormal(mean, covariance), obs=y)
 
 
-def steps(batch: int = 1024, n: int = 128) -> list[tuple[Callable[[], Any], Callable[[], Any]]]:
+def steps(batch: int, n: int) -> list[tuple[partial[Any], partial[Any]]]:
     """For stock JAX and for chol: the step, and the same with no CUDA graph, to tell its kernels apart."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((batch, n, 4), np.float32)
@@ -59,33 +60,50 @@ def steps(batch: int = 1024, n: int = 128) -> list[tuple[Callable[[], Any], Call
         return [stock, both()]
 
 
-def kernels(step: Callable[[], Any], count: int = 3) -> list[tuple[str, str, float]]:
-    """Each kernel's name, the operation that it is attributed to, and its share of a step in seconds."""
+def on_device(step: partial[Any], count: int = 3) -> Counter[str]:
+    """Seconds of a step, for each operation of the program that XLA attributes any to."""
     seconds(step, 1)
     with tempfile.TemporaryDirectory() as folder:
         with jax.profiler.trace(folder):
             seconds(step, count)
         profile = jax.profiler.ProfileData.from_file(str(next(Path(folder).rglob("*.xplane.pb"))))
-    devices = [plane for plane in profile.planes if plane.name.startswith("/device:")]
-    events = [
-        each for plane in devices for line in plane.lines if "Stream" in line.name for each in line.events
-    ]
-    return [(each.name, dict(each.stats).get("name", ""), each.duration_ns / 1e9 / count) for each in events]
+    is_gpu = jax.default_backend() == "gpu"
+    planes = [each for each in profile.planes if each.name.startswith("/device:") == is_gpu]
+    # A GPU's other lines repeat what its streams ran.
+    lines = [line for plane in planes for line in plane.lines if "Stream" in line.name or not is_gpu]
+    operations, times = dict(INSTRUCTION.findall(step.func.as_text())), Counter[str]()
+    for event in (each for line in lines for each in line.events):
+        stats = dict(event.stats)
+        if is_gpu or "hlo_op" in stats:
+            operation = operations.get(stats.get("hlo_op")) or stats.get("name") or event.name
+            times[operation] += event.duration_ns / 1e9 / count
+    return times
 
 
-def main(*shape: int) -> None:
-    if jax.default_backend() != "gpu":
-        sys.exit("this benchmark needs a GPU, and JAX has none. Install jax[cuda13] on a machine with one.")
-    print(f"JAX {jax.__version__}, NumPyro {numpyro.__version__}, {jax.devices()[0].device_kind}")
-    timed, profiled = zip(*steps(*shape), strict=True)
-    np.testing.assert_allclose(*(step()[1] for step in timed), rtol=1e-5)
-    in_operators = [
-        sum(time for _, scope, time in kernels(step) if OPERATORS.search(scope)) for step in profiled
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("shape", nargs="?", type=shape, default=SHAPE, metavar="BATCHxN")
+    given = options.parse_args()
+    print(f"{machine()}, NumPyro {numpyro.__version__}")
+    timed, profiled = zip(*steps(*given.shape), strict=True)
+    print("the losses: stock {:.7g}, chol {:.7g}".format(*(step()[1] for step in timed)))
+    goal = 0.97 if jax.default_backend() == "gpu" and given.shape == SHAPE else None
+    report("numpyro_gps, whole step", *medians([partial(seconds, step) for step in timed]), goal)
+    sides = list(map(on_device, profiled))
+    for side, times in zip(("stock", "chol"), sides, strict=True):
+        for operation, time in times.most_common(8):
+            where = "in " if OPERATORS.search(operation) else "out"
+            print(f"  {side} {1e6 * time:7.0f} us, {where} {operation}")
+    within = [
+        sum(time for operation, time in times.items() if OPERATORS.search(operation)) for times in sides
     ]
-    for name, (stock, own) in {"step": medians(timed), "in the operators": in_operators}.items():
-        print(f"{name}, ms: stock {1e3 * stock:.3f} | chol {1e3 * own:.3f} | {stock / own:.2f}x")
+    if not all(within):
+        sys.exit(
+            "the profiler attributed no time to the operators. Check that this machine lets CUPTI trace."
+        )
+    report("numpyro_gps, device time", *(times.total() for times in sides))
+    report("numpyro_gps, device time in the operators", *within)
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("CHOL_SPECIALIZE", "always")
-    main(*map(int, sys.argv[1:]))
+    main()

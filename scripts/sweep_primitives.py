@@ -1,29 +1,32 @@
 """Time each way and mapping of the triangular solve and of Cholesky's backward, to choose the limits and the
 tables in chol/_tuning/architectures.toml.
 
-On an idle GPU: python scripts/sweep_primitives.py DTYPE [BATCHxN...]
-Each line is JSON: the operation, the batch, n, the right-hand sides, and microseconds for each way.
+It needs an idle GPU. Each line is JSON: the operation, the batch, n, the right-hand sides, and microseconds
+for each way. The factors are column-major, as chol and PyTorch leave them.
 """
 
 import json
-import os
-import sys
 from collections.abc import Iterator
 from unittest.mock import patch
 
 import numpy as np
+from side_by_side import BATCHES, SINGLE, parser, shape
 
 from chol._gpu import primitives, survey
 from chol._gpu.device import Gpu, gpu_at
+from chol._gpu.layout import Form, dense_strides
 from chol._gpu.methods import backward, triangular
 from chol._gpu.plans import LaunchPlan
-from chol._gpu.replay import SPECIALIZE
 
-SHAPES = ("16384x32", "4096x64", "1024x128", "64x512", "8x256", "1x256", "1x1024", "1x2048", "1x4096")
+SHAPES = (*BATCHES, SINGLE, (4096, 64), (8, 256), (1, 256), (1, 1024), (1, 2048))
 SQUARES = ((64, 16, 8), (64, 16, 16), (32, 16, 8), (32, 8, 8), (32, 8, 4))  # side, p, q
 LONGEST_LOOP = 8
 
 Plans = Iterator[tuple[str, LaunchPlan]]
+
+
+def factors(dtype: np.dtype, batch: int, n: int) -> Form:
+    return dtype, (batch, n, n), dense_strides((batch, n, n), column_major=True), True
 
 
 def each_square(table: dict[str, list[dict[str, float]]], dtype: np.dtype) -> Iterator[str]:
@@ -35,7 +38,7 @@ def each_square(table: dict[str, list[dict[str, float]]], dtype: np.dtype) -> It
 
 def solves(gpu: Gpu, dtype: np.dtype, batch: int, n: int, columns: int) -> Plans:
     def plan(way: triangular.Way | None) -> LaunchPlan:
-        forms = survey.dense((batch, n, n), dtype), survey.dense((batch, n, columns), dtype)
+        forms = factors(dtype, batch, n), survey.dense((batch, n, columns), dtype)
         with patch.object(triangular, "choose", (lambda *_: way) if way else triangular.choose):
             return primitives.solve_triangular(gpu, *forms, False, True, False, False, False)
 
@@ -51,11 +54,11 @@ def solves(gpu: Gpu, dtype: np.dtype, batch: int, n: int, columns: int) -> Plans
 
 
 def backwards(gpu: Gpu, dtype: np.dtype, batch: int, n: int) -> Plans:
-    form = survey.dense((batch, n, n), dtype)
-    yield "auto", primitives.factor_backward(gpu, form, form, False, False)
+    forms = factors(dtype, batch, n), survey.dense((batch, n, n), dtype)
+    yield "auto", primitives.factor_backward(gpu, *forms, False, False)
     with patch.object(backward, "choose", lambda *_: backward.flow):
         for name in each_square(gpu.settings.backward_flow, dtype):
-            yield name, primitives.factor_backward(gpu, form, form, False, False)
+            yield name, primitives.factor_backward(gpu, *forms, False, False)
 
 
 def sweep(gpu: Gpu, dtype: np.dtype, batch: int, n: int) -> None:
@@ -69,7 +72,10 @@ def sweep(gpu: Gpu, dtype: np.dtype, batch: int, n: int) -> None:
 
 
 if __name__ == "__main__":
-    os.environ[SPECIALIZE] = "always"
+    options = parser(__doc__)
+    options.add_argument("dtype", choices=("float32", "float64", "complex64", "complex128"))
+    options.add_argument("shapes", nargs="*", type=shape, default=SHAPES, metavar="BATCHxN")
+    given = options.parse_args()
     with gpu_at(0).current():
-        for shape in sys.argv[2:] or SHAPES:
-            sweep(gpu_at(0), np.dtype(sys.argv[1]), *map(int, shape.split("x")))
+        for each in given.shapes:
+            sweep(gpu_at(0), np.dtype(given.dtype), *each)

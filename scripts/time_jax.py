@@ -1,26 +1,25 @@
 """Time the factorization under `jax.jit` on an idle device: JAX's, JAX's after `install()`, and chol's.
 
-time_jax.py DTYPE [BATCHxN...]
-
-The three take turns, and each keeps its median. A cell has their microseconds for a call, and the gains.
+The three take turns, and each keeps its median for a whole call. On the CPU no goal applies.
 """
 
-import os
-import statistics
-import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from side_by_side import BATCHES, SINGLE, medians, parser, report, shape
 
 import chol.jax
 
-SHAPES = ("16384x32", "1024x128", "64x512", "16x8", "1x100", "1x1024", "1x4096")
-ROUND_SECONDS = 0.01
+GOALS = dict.fromkeys(BATCHES, 3.0) | dict.fromkeys(((16, 8), (1, 100), (1, 1024), SINGLE), 0.95)
+
+
+def machine() -> str:
+    return f"JAX {jax.__version__}, {jax.devices()[0].device_kind}"
 
 
 def compiled(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
@@ -36,15 +35,13 @@ def seconds(call: Callable[[], Any], count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def medians(calls: Sequence[Callable[[], Any]], rounds: int = 9) -> list[float]:
-    counts = [1 + int(ROUND_SECONDS / min(seconds(call, 1), seconds(call, 2))) for call in calls]
-    times = [list(map(seconds, calls, counts)) for _ in range(rounds)]
-    return list(map(statistics.median, zip(*times, strict=True)))
+def alone(cholesky: Callable[[Any], Any], a: Any, _: Any) -> Any:
+    return (cholesky(a),)
 
 
 def with_gradient(cholesky: Callable[[Any], Any], a: Any, cotangent: Any) -> Any:
     factor, backward = jax.vjp(cholesky, a)
-    return factor, backward(cotangent)
+    return factor, *backward(cotangent)
 
 
 def three_ways(function: Callable[..., Any], *arguments: Any) -> list[Callable[[], Any]]:
@@ -59,23 +56,31 @@ def problem(dtype: str, batch: int, n: int) -> tuple[Any, Any]:
     return jax.device_put(((noise + noise.mT) / 2 + 2 * np.eye(n, dtype=dtype), noise))
 
 
-def cell(times: Sequence[float]) -> str:
-    gains = ", ".join(f"{times[0] / each:.2f}x" for each in times[1:])
-    return ", ".join(f"{1e6 * each:.0f}" for each in times) + f": {gains}"
-
-
-def row(dtype: str, shape: str) -> str:
-    a, cotangent = problem(dtype, *map(int, shape.split("x")))
-    cells = map(
-        medians, (three_ways(lambda cholesky, a: cholesky(a), a), three_ways(with_gradient, a, cotangent))
+def compare(dtype: str, batch: int, n: int) -> None:
+    arguments, goal = (
+        problem(dtype, batch, n),
+        GOALS.get((batch, n)) if jax.default_backend() == "gpu" else None,
     )
-    return " | ".join([shape, *map(cell, cells)])
+    for label, function in {"factor": alone, "factor with its gradient": with_gradient}.items():
+        calls = three_ways(function, *arguments)
+        expected = np.asarray(calls[0]()[-1])
+        stock, *times = medians([partial(seconds, call) for call in calls])
+        for way, call, own in zip(("install()", "chol.cholesky"), calls[1:], times, strict=True):
+            report(name := f"{batch}x{n} {label}, {way}", stock, own, goal)
+            if not (error := abs(np.asarray(call()[-1]) - expected).max() / abs(expected).max()) < 1e-3:
+                print(f"{name}: THE RESULTS DIFFER, by {error:.1e} of the largest entry")
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("dtype", choices=("float32", "float64"))
+    options.add_argument("shapes", nargs="*", type=shape, default=list(GOALS), metavar="BATCHxN")
+    given = options.parse_args()
+    jax.config.update("jax_enable_x64", given.dtype == "float64")
+    print(f"{machine()}, {given.dtype}")
+    for each in given.shapes:
+        compare(given.dtype, *each)
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("CHOL_SPECIALIZE", "always")
-    jax.config.update("jax_enable_x64", True)
-    print(f"JAX {jax.__version__}, {jax.devices()[0].device_kind}")
-    print("batch x n | factor | factor with its gradient")
-    for each in sys.argv[2:] or SHAPES:
-        print(row(sys.argv[1], each))
+    main()

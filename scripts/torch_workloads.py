@@ -1,21 +1,20 @@
 """Time six PyTorch programs on an idle GPU, without and with `chol.torch.install()`. It needs GPyTorch.
 
-torch_workloads.py [NAME...]
-
-The two take turns, and each keeps its median step. The device times are the profiler's: all that the four
-operators and Cholesky's backward queue.
+The two take turns, and each keeps its median step. The device times are the profiler's: of the whole step,
+and of all that the four operators and Cholesky's backward queue. With no GPU it runs on the CPU, where no
+goal applies.
 """
 
-import os
 import statistics
-import sys
-import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import gpytorch
 import torch
+from side_by_side import judged, medians, parser, report
+from time_torch import DEVICE, device_seconds, machine, profiled, seconds
 from torch.distributions import MultivariateNormal
 
 import chol.torch
@@ -154,51 +153,58 @@ def seeded(make: Callable[..., Step], device: str, shrink: int = 1) -> Step:
     return make(device, shrink)
 
 
-def seconds(step: Step, count: int) -> float:
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    for _ in range(count):
-        step()
-    torch.cuda.synchronize()
-    return (time.perf_counter() - start) / count
+def in_operators(event: Any, is_inside: bool = False) -> float:
+    """The profiler's notes, such as "Command Buffer Full", can claim an operator's kernels a second time."""
+    is_inside = is_inside or event.name in OPERATORS
+    own = event.self_device_time_total if DEVICE == "cuda" else event.self_cpu_time_total
+    below = sum(in_operators(each, is_inside) for each in event.cpu_children)
+    return below + (own / 1e6 if is_inside and " " not in event.name else 0)
 
 
-def seconds_in_operators(step: Step, count: int = 3) -> float:
-    def within(event: Any) -> float:
-        return event.device_time_total if event.name in OPERATORS else sum(map(within, event.cpu_children))
-
-    with torch.profiler.profile() as profile:
-        seconds(step, count)
-    roots = [each for each in profile.events() if each.cpu_parent is None and each.device_type.name == "CPU"]
-    return sum(map(within, roots)) / count / 1e6
+def on_device(step: Step, context: Callable[[], Any], count: int = 3) -> tuple[float, float]:
+    """Seconds of a step: in all, and in the operators."""
+    with context():
+        events = profiled(step, count)
+    roots = [each for each in events if each.cpu_parent is None and each.device_type.name == "CPU"]
+    return device_seconds(events) / count, sum(map(in_operators, roots)) / count
 
 
-def compare(steps: list[Step], rounds: int = 9) -> tuple[list[float], list[float]]:
-    """Seconds for a whole step and in the operators, each for stock PyTorch and for chol."""
-    sides = list(zip((nullcontext, chol.torch.installed), steps, strict=True))
-    times: list[list[float]] = [[], []]
-    for _ in range(1 + rounds):  # the first compiles and allocates
-        for (context, step), taken in zip(sides, times, strict=True):
-            with context():
-                taken.append(seconds(step, 4))
-    on_device = []
-    for context, step in sides:
+def compare(name: str, shrink: int, has_goals: bool) -> float:
+    """Print one workload's lines, and return its gain in the operators."""
+    sides = []
+    for context in (nullcontext, chol.torch.installed):
+        sides.append((step := seeded(WORKLOADS[name], DEVICE, shrink), context))
+        seconds(step, 1, context)  # a variational GP draws its initial values in its first step
+    whole = medians([partial(seconds, step, context=context) for step, context in sides], count=4)
+    report(f"{name}, whole step", *whole, (1.4 if name == "exact_gp" else 0.97) if has_goals else None)
+    total, within = zip(*(on_device(*side) for side in sides), strict=True)
+    report(f"{name}, device time", *total)
+    results = []
+    for step, context in sides:  # which have now taken the same number of steps
         with context():
-            on_device.append(seconds_in_operators(step))
-    return [statistics.median(each[1:]) for each in times], on_device
+            results.append(step())
+    error = (results[1] - results[0]).abs().max() / results[0].abs().max()
+    print(f"{name}: the last results differ by {error:.1e} of the largest entry")
+    return report(f"{name}, device time in the operators", *within)
 
 
-def main(names: list[str]) -> None:
-    print(f"PyTorch {torch.__version__}, GPyTorch {gpytorch.__version__}, {torch.cuda.get_device_name()}")
-    print("workload | step, ms: stock | chol | gain | in the operators, ms: stock | chol | gain")
-    gains = []
-    for name in names or WORKLOADS:
-        pairs = compare([seeded(WORKLOADS[name], "cuda") for _ in range(2)])
-        gains.append(pairs[1][0] / pairs[1][1])
-        print(name, *(f"| {1e3 * stock:.2f} | {1e3 * own:.2f} | {stock / own:.2f}x" for stock, own in pairs))
-    print(f"in the operators, geometric mean: {statistics.geometric_mean(gains):.2f}x")
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    options.add_argument("--shrink", type=int, default=1, help="divide the sizes by this")
+    options.add_argument("--numpyro", type=float, metavar="GAIN", help="the last gain of jax_workloads.py")
+    given = options.parse_args()
+    print(f"{machine()}, GPyTorch {gpytorch.__version__}")
+    has_goals = DEVICE == "cuda" and given.shrink == 1
+    gains = [compare(name, given.shrink, has_goals) for name in given.only]
+    gains += [given.numpyro] if given.numpyro else []
+    goal = 2.5 if has_goals and len(gains) > len(WORKLOADS) else None
+    print(
+        f"in the operators, geometric mean of {len(gains)}: {judged(statistics.geometric_mean(gains), goal)}"
+    )
+    if has_goals and not goal:
+        print("The goal of 2.5x is for all six with the NumPyro GP, whose gain --numpyro takes.")
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("CHOL_SPECIALIZE", "always")
-    main(sys.argv[1:])
+    main()

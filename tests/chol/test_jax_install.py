@@ -2,7 +2,10 @@
 
 import itertools
 import os
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,6 +113,27 @@ def test_errors_and_what_chol_cannot_serve_are_left_to_jax(monkeypatch, platform
     assert not any(call.taken for call in chol.jax.calls() if call.shapes[0][0])
 
 
+def test_a_program_can_be_lowered_for_a_gpu_that_is_not_there():
+    if jax.default_backend() == "gpu":
+        pytest.skip("this JAX has a GPU")
+    with chol.jax.installed(always=True):
+        for cholesky in (jnp.linalg.cholesky, chol.cholesky):
+            lowered = jax.jit(cholesky).trace(jnp.eye(3)).lower(lowering_platforms=("cuda",))
+            assert "@chol_batch" not in lowered.as_text()
+    assert [call.taken for call in chol.jax.calls()] == [False]
+
+
+def test_the_derivatives_of_a_weakly_typed_matrix_have_the_stock_types():
+    def types(a):
+        factor, backward = jax.vjp(jnp.linalg.cholesky, a)
+        return jax.tree.map(jax.typeof, (backward(factor), jax.jvp(jax.lax.linalg.cholesky, (a,), (a,))))
+
+    a = jnp.full((8, 1, 1), 4.0)
+    stock = types(a)
+    with chol.jax.installed(always=True):
+        assert types(a) == stock
+
+
 def test_it_reaches_functions_jitted_earlier_nests_and_is_undone(wishart, platform):
     a, function, stock = wishart(4, (8,)), jax.jit(lambda a: jnp.linalg.cholesky(a)), jax.lax.linalg.cholesky
     before = function.lower(a).as_text()
@@ -155,3 +179,18 @@ def test_a_numpyro_gaussian_process_reaches_the_stock_result():
     np.testing.assert_allclose(losses, stock[0], rtol=1e-8)
     assert float(noise) == pytest.approx(float(stock[1]), rel=1e-8)
     assert float(noise) == pytest.approx(0.2, rel=0.3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "gains"), [("time_jax.py float32 8x8", 4), ("jax_workloads.py 16x16", 3)]
+)
+def test_the_benchmarks_run_to_their_end(platform, command, gains):
+    pytest.importorskip("numpyro")
+    scripts, environment = Path(__file__).parents[2] / "scripts", os.environ | {"JAX_PLATFORMS": platform}
+    ran = subprocess.run(
+        [sys.executable, *command.split()], cwd=scripts, env=environment, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stderr
+    assert sum(" us: " in line for line in ran.stdout.splitlines()) == gains
+    assert "DIFFER" not in ran.stdout

@@ -2,6 +2,8 @@
 
 import math
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ pytest.importorskip("chol.torch")
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(torch.jit.script|torch.cholesky is deprecated)")
 
+SCRIPTS = Path(__file__).parents[2] / "scripts"
 OPERATIONS = {
     "linalg.cholesky": "factor",
     "linalg.cholesky_ex": "factor",
@@ -212,6 +215,31 @@ def test_installing_nests_and_is_undone():
     assert torch._C._dispatch_dump("aten::linalg_cholesky_ex") == before
 
 
+def test_a_short_solve_is_left_to_pytorch_on_the_cpu():
+    factor = torch.linalg.cholesky(positive_definite("cpu", 16, 96))
+    with chol.torch.installed():
+        torch.cholesky_solve(factor[..., :1], factor)
+    assert [call.reason for call in chol.torch.calls()] == ["chol is not faster"]
+
+
+@pytest.mark.parametrize("whole", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_compiled_autograd_gives_the_eager_gradient(device, whole):
+    def loss(a, upper):
+        factor = torch.linalg.cholesky(a, upper=upper)
+        return (factor if whole else chol.solve(factor, a.cos(), upper=upper)).sin().sum()
+
+    compiler = torch.compile(backend="eager", fullgraph=whole)
+    for upper in (False, True):
+        a = positive_definite(device, 2, 3).requires_grad_()
+        (expected,) = torch.autograd.grad(loss(a, upper), a)
+        with chol.torch.installed(always=True):
+            result = loss(a, upper)
+            with torch._dynamo.compiled_autograd._enable(compiler):
+                result.backward()
+        torch.testing.assert_close(a.grad, expected)
+        assert "factor_backward" in taken()
+
+
 def test_the_compilers_dispatcher_finds_the_stock_kernels_again():
     def gradient():
         a = positive_definite("cpu", 3).requires_grad_()
@@ -250,10 +278,11 @@ def test_chol_is_reached_however_the_operator_is_called(device, how):
 
 
 @pytest.mark.slow
-def test_the_workloads_reach_the_stock_result(device):
+def test_the_workloads_reach_the_stock_result(device, monkeypatch):
     """Three are GPyTorch's models."""
     pytest.importorskip("gpytorch")
-    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "torch_workloads.py"))
+    monkeypatch.syspath_prepend(SCRIPTS)
+    script = runpy.run_path(str(SCRIPTS / "torch_workloads.py"))
 
     def trained(make):
         step = script["seeded"](make, device, shrink=64)
@@ -264,3 +293,15 @@ def test_the_workloads_reach_the_stock_result(device):
         with chol.torch.installed(always=True):
             torch.testing.assert_close(trained(make), expected, rtol=1e-3, atol=1e-4, msg=name)
         assert "factor" in taken()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "gains"), [("time_torch.py float32 64x8 1x20", 20), ("torch_workloads.py --shrink 64", 19)]
+)
+def test_the_benchmarks_run_to_their_end(command, gains):
+    pytest.importorskip("gpytorch")
+    ran = subprocess.run([sys.executable, *command.split()], cwd=SCRIPTS, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert sum(line.endswith("x") for line in ran.stdout.splitlines()) == gains
+    assert "DIFFER" not in ran.stdout
