@@ -53,7 +53,7 @@ def load(gpu: Gpu, source: Source) -> None:
 def compiled(compiler: Compiler, source: Source) -> bytes:
     entry = _entry(compiler, source)
     if (code := cache.read(entry)) is None:
-        code = compiler.compile(source.text(), source.file).code
+        code = _fitted(compiler, source).compile(source.text(), source.file).code
         cache.write(entry, code)
     return code
 
@@ -87,4 +87,8 @@ def _serve() -> None:
 
 
 def _entry(compiler: Compiler, source: Source) -> str:
-    return cache.name_for(compiler.identity, source.text())
+    return cache.name_for(_fitted(compiler, source).identity, source.text())
+
+
+def _fitted(compiler: Compiler, source: Source) -> Compiler:
+    return compiler.with_own_instructions() if source.own_instructions else compiler

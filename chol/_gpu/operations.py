@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from chol._gpu.layout import Form, View
-from chol._gpu.methods import blocked, crossovers, dense, fused, potrf
+from chol._gpu.methods import blocked, crossovers, dense, fused, potrf, split
 from chol._gpu.plans import Builder, Card, LaunchPlan, at
 
 # Each takes (plan, a, out, info). `out` is `a` itself or lies apart from it.
@@ -21,6 +21,7 @@ _METHODS: dict[str, Callable[[Builder, View, View, View], None]] = {
     "batched": potrf.batched,
     "looped": potrf.looped,
     "streams": potrf.streams,
+    "split": split.factor,  # not in `chol.METHODS` until it has run on a GPU
 }
 
 

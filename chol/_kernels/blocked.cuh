@@ -2,45 +2,18 @@
 //
 // Thread mapping: a block computes one square of the factor, in a tile (tile.cuh), left-looking. It subtracts
 // the products of the squares to its left as they become ready, then factors the square if it is on the
-// diagonal, and otherwise solves against the diagonal square by substitution. Blocks take their squares by
-// ticket, column by column through the whole batch. A square depends only on earlier tickets, whose blocks are
-// running or done, so waiting cannot deadlock however few blocks are resident. Later columns start while
-// earlier ones finish, which is all the look-ahead that is needed. The order of the arithmetic is fixed.
+// diagonal, and otherwise solves against the diagonal square by substitution. tickets.cuh says which square. The
+// order of the arithmetic is fixed.
 //
 // Memory plan: the input is read once, through any strides. The factor goes to `work`, dense and column-major,
 // from which later blocks stream it through two buffers of shared memory, DEPTH columns at a time. `work` may be
 // the input or its transpose. Its other triangle and `info` are left to triangle.cu.
 #pragma once
-#include "flags.cuh"
+#include "tickets.cuh"
 #include "tile.cuh"
 
 constexpr int DEPTH = N / 4;
 static_assert(MATRICES == 1 && GROUP >= N && GROUP % N == 0 && DEPTH % (GROUP / N) == 0 && N % P == 0);
-
-// Which square of which matrix a ticket stands for. Diagonal squares go first: the rest of a column waits on them.
-struct Job {
-  Index member;
-  int down, across = 0;
-
-  __device__ Job(Index ticket, Index count, int squares) {
-    for (; ticket >= count * (squares - across); ++across) ticket -= count * (squares - across);
-    const int below = squares - across - 1;
-    member = ticket < count ? ticket : (ticket - count) / below;
-    down = ticket < count ? across : across + 1 + (ticket - count) % below;
-  }
-};
-
-// Waits until both rows of squares have at least `wanted` finished, and returns how many they both have.
-__device__ inline int await(const int* first, const int* second, int wanted) {
-  __shared__ int seen;
-  if (threadIdx.x == 0) {
-    int finished;
-    while ((finished = min(acquire(first), acquire(second))) < wanted) __nanosleep(32);
-    seen = finished;
-  }
-  __syncthreads();
-  return seen;
-}
 
 // Starts copying COUNT columns of a square into lines. Rows beyond the matrix repeat its last one.
 template <int COUNT>

@@ -13,11 +13,15 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 class Source(NamedTuple):
-    """A file of kernels, specialised for an element type and compile-time constants."""
+    """A file of kernels, specialised for an element type and compile-time constants.
+
+    With `own_instructions`, it is compiled for the card's own architecture alone, such as sm_90a.
+    """
 
     file: str
     dtype: np.dtype[Any]
     constants: tuple[tuple[str, int], ...]
+    own_instructions: bool = False
 
     def text(self) -> str:
         """With its headers pasted in, so that the text alone decides what is compiled."""

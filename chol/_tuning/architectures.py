@@ -33,6 +33,7 @@ class Settings:
     triangular_flow_columns: int
     triangular_flow_elements: int
     triangular_cublas_products: dict[str, float]
+    split: list[dict[str, Any]]
     fused: dict[str, list[dict[str, Any]]]
     blocked: dict[str, list[dict[str, Any]]]
     backward: dict[str, list[dict[str, Any]]]

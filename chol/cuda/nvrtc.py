@@ -66,6 +66,10 @@ class Compiler:
     options: tuple[str, ...]
     identity: str
 
+    def with_own_instructions(self) -> Compiler:
+        """For sm_90a in place of sm_90: code that may use what later architectures lack."""
+        return Compiler(self.nvrtc, (*self.options[:-1], self.options[-1] + "a"), self.identity + "a")
+
     def compile(self, text: str, name: str, *more: str) -> Output:
         library, program = self.nvrtc.library, c_void_p()
         options = [option.encode() for option in (*self.options, *more)]

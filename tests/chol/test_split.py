@@ -1,0 +1,173 @@
+"""The method `split`. Each test runs on the emulator, and again where there is a GPU."""
+
+import copy
+import functools
+import math
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import chol
+from chol._gpu import operations
+from chol._gpu.layout import View
+from chol._gpu.methods import split
+
+emulator = runpy.run_path(str(Path(__file__).with_name("emulator") / "emulator.py"))
+card, form = emulator["card"], emulator["form"]
+CARDS = {"sm_90a": card(90, 227), "sm_80": card(80, 163), "sm_120": card(120, 99), "sm_75": card(75, 64)}
+U = 2.0**-24
+
+
+@pytest.fixture(
+    params=[
+        "sm_90a",
+        "sm_80",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("sm_120", "sm_75")),
+        *(pytest.param(name, marks=pytest.mark.gpu) for name in ("gpu", "gpu-portable")),
+    ]
+)
+def factor(request):
+    """A function of (a, upper=False, in_place=False) that gives the factor and `info`, all as NumPy arrays."""
+    if request.param in CARDS:
+        planned = CARDS[request.param]
+        run = functools.partial(emulator["run"], planned)
+    else:
+        planned, run = on_the_gpu(request.getfixturevalue("cupy"), portable=request.param != "gpu")
+
+    def factor(a, upper=False, in_place=False):
+        if in_place:
+            plan = operations.factor_into(planned, form(a), upper, "split", form(a), False)
+            return a, *run(plan, a, a)
+        return run(operations.factor(planned, form(a), upper, "split"), a)
+
+    return factor
+
+
+def on_the_gpu(cupy, portable):
+    from chol._gpu.device import gpu_at
+    from chol._gpu.replay import Replay
+    from chol._tuning.architectures import DEFAULT
+
+    planned = copy.copy(gpu_at(0))
+    planned.settings = DEFAULT if portable else planned.settings
+
+    def run(plan, *operands):
+        whole = operands[0] if operands[0].base is None else operands[0].base
+        memory = cupy.asarray(whole.ravel("K"))
+        start = memory.data.ptr + operands[0].ctypes.data - whole.ctypes.data
+        results = [cupy.empty(math.prod(each.shape), each.dtype) for each in plan.results]
+        workspace = cupy.full(plan.workspace, 0xFF, np.uint8)
+        pointers = [start] * len(operands) + [each.data.ptr for each in (*results, workspace)]
+        Replay(gpu_at(0), plan).run([0, *pointers])
+        memory.get(out=whole.ravel("K"))
+        return [
+            emulator["laid_out"](each, flat.get()) for each, flat in zip(plan.results, results, strict=True)
+        ]
+
+    return planned, run
+
+
+def error(lower, a):
+    """The largest entry of L L^T - A, in units of u sqrt(a_ii a_jj)."""
+    lower, roots = lower.astype(float), np.sqrt(a.diagonal(0, -2, -1).astype(float))
+    return (np.abs(lower @ lower.mT - a) / roots[..., None] / roots[..., None, :]).max(initial=0) / U
+
+
+def gaussian_kernel(n):
+    points = np.random.default_rng(n).random((n, 3))
+    return (np.exp(-((points[:, None] - points) ** 2).sum(-1) / 0.1) + 1e-3 * np.eye(n)).astype("float32")
+
+
+@pytest.mark.parametrize("n", [1, 9, 16, 17, 127, 128, 129, 145, 256, 321])
+def test_it_factors_orders_beside_each_edge(factor, wishart, assert_factors, n):
+    a = wishart(n, (2,), "float32")
+    lower, info = factor(a)
+    assert info.tolist() == [0, 0]
+    assert_factors(lower, a)
+
+
+@pytest.mark.parametrize("make", [gaussian_kernel, lambda n: (0.9 + 0.1 * np.eye(n)).astype("float32")])
+def test_the_error_stays_under_32_u_where_all_terms_have_one_sign(factor, make):
+    a = make(650)
+    assert error(factor(a)[0], a) <= 32
+
+
+def test_scaling_rows_by_powers_of_two_scales_the_factor_exactly(factor, wishart):
+    a = wishart(200, (), "float32")
+    powers = np.random.default_rng(0).integers(-50, 63, 200)
+    scaled, _ = factor(np.ldexp(a, powers[:, None] + powers))
+    np.testing.assert_array_equal(scaled, np.ldexp(factor(a)[0], powers[:, None]))
+
+
+def test_pivots_at_both_ends_of_the_range_are_positive(factor):
+    limits = np.finfo("float32")
+    diagonal = np.resize(np.float32([limits.smallest_subnormal, limits.max, limits.tiny / 3, 1]), 140)
+    lower, info = factor(np.diag(diagonal))
+    assert info == 0
+    np.testing.assert_array_equal(lower, np.diag(np.sqrt(diagonal)))
+
+
+def test_a_failure_is_reported_where_it_is_and_harms_nothing_else(factor, wishart):
+    n = 150
+    defects = [
+        (0, 0, -1),
+        (15, 15, 0),
+        (16, 16, np.inf),
+        (127, 127, np.nan),
+        (128, 128, -1),
+        (149, 149, np.inf),
+    ]
+    defects += [(20, 3, np.nan), (131, 0, np.inf), (140, 130, 1e30), (77, 76, 3), (135, 100, -1e3)]
+    good = wishart(n, (), "float32")
+    a = np.tile(good, (len(defects) + 1, 1, 1))
+    for member, (i, j, value) in enumerate(defects):
+        a[member, i, j] = value
+    lower, info = factor(a)
+    assert info.tolist() == [i + 1 for i, _, _ in defects] + [0]
+    expected, _ = factor(good)
+    for found, rows in zip(lower, [i for i, _, _ in defects] + [n], strict=True):
+        failed = np.tri(n, dtype=bool) & (np.arange(n)[:, None] >= rows)
+        np.testing.assert_array_equal(found, np.where(failed, np.float32("nan"), expected))
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_any_layout_gives_the_same_bits_from_one_triangle(factor, wishart, upper):
+    n = 140
+    a = wishart(n, (2, 2), "float32")
+    expected = factor(a)[0].mT if upper else factor(a)[0]
+    a[..., ~(np.tri(n, dtype=bool).T if upper else np.tri(n, dtype=bool))] = np.nan
+    room = np.zeros((2, 2 * n, 3, n + 1), a.dtype)
+    view = room[::-1, ::-2, 1:, 1:].transpose(2, 0, 3, 1)
+    view[...] = a
+    before = room.tobytes()
+    np.testing.assert_array_equal(factor(view, upper)[0], expected)
+    assert room.tobytes() == before
+    for layout in (a, view):
+        np.testing.assert_array_equal(factor(layout, upper, in_place=True)[0], expected)
+
+
+def test_the_workspace_is_no_larger_than_the_input():
+    for n in (*range(20, 700), 32768):
+        plan = operations.factor(CARDS["sm_90a"], (np.dtype("float32"), (n, n), (n, 1), True), False, "split")
+        assert plan.workspace <= 4 * n * n
+
+
+def test_other_types_are_refused():
+    with pytest.raises(chol.UnsupportedMethodError, match="takes float32, and not float64"):
+        operations.factor(CARDS["sm_80"], form(np.eye(3)), False, "split")
+
+
+@pytest.mark.parametrize("name", CARDS)
+def test_it_compiles_for_the_tensor_cores_of_each_card_and_fits(nvrtc, name):
+    planned = CARDS[name]
+    source, shared = split.kernel(planned, View(*form(np.eye(3, dtype="float32")), "a"))
+    compiler = nvrtc.compiler_for(divmod(planned.architecture, 10))
+    compiler = compiler.with_own_instructions() if source.own_instructions else compiler
+    _, ptx, log = compiler.compile(source.text(), source.file, "--ptxas-options=-v")
+    assert ("wgmma" in ptx) == (name == "sm_90a")
+    assert not re.findall(r"\S*\.(?:ftz|approx|tf32)\S*", ptx)
+    assert not re.findall(r"warning|serialized|[1-9]\d* bytes spill", log)
+    assert shared <= planned.shared_limit
