@@ -24,6 +24,7 @@ class Mapping:
     q: int
     square: bool = False
     backward: bool = False  # Cholesky's, which holds three triangles
+    tensor_cores: bool = False  # for the updates of a float64 square, on sm_90 or later
 
     @property
     def matrices(self) -> int:
@@ -77,7 +78,8 @@ def fused_mapping(n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) ->
 def blocked_mapping(count: int, n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
     """Small squares for little work, which is bound by latency, and large ones for much."""
     row = next(row for row in settings.blocked[dtype.name] if count * n * n <= row["elements"])
-    return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True)
+    cores = row.get("tensor_cores", False)
+    return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True, tensor_cores=cores)
 
 
 def largest_backward(dtype: np.dtype[Any], settings: Settings = DEFAULT) -> int:

@@ -15,14 +15,19 @@ import chol
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
-@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
-@pytest.mark.parametrize("part", ["cholesky", "primitives"])
+@pytest.mark.parametrize(
+    ("part", "dtype"),
+    [
+        *itertools.product(["cholesky", "primitives"], ["float32", "float64", "complex64", "complex128"]),
+        *itertools.product(["tensor_cores"], ["float32", "float64"]),
+    ],
+)
 def test_our_kernels_are_clean(part, tool, dtype):
     if not (sanitizer := shutil.which("compute-sanitizer")):
         pytest.skip("compute-sanitizer is not on PATH")
     kernels = (
         "factor|invert|blocked|substitute|stream_|relay_|gram|copy_|complete|correct_|void_|point_|unit_"
-        "|triangular_|backward|density|logdet|finish_|jitter|retry|conclude"
+        "|triangular_|backward|density|logdet|finish_|jitter|retry|conclude|split|prepare_"
     )
     command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", f"--kernel-name=regex=^({kernels})"]
     run = subprocess.run(
@@ -80,6 +85,25 @@ def exercise():
     print("exercised")
 
 
+def exercise_tensor_cores():
+    import cupy
+
+    from chol import _arguments
+    from chol._gpu.device import gpu_at
+
+    cupy.cuda.set_allocator(None)
+    dtype, gpu = np.dtype(sys.argv[1]), gpu_at(0)
+    cores = gpu.device.compute_capability >= (9, 0)
+    row = {"elements": np.inf, "side": 64, "p": 16, "q": 8, "tensor_cores": cores}
+    with patch.object(_arguments, "check_method"), patch.dict(gpu.settings.blocked, float64=[row]):
+        for n in (17, 129, 400):
+            host = np.tile(n * np.eye(n, dtype=dtype) + 1, (2, 1, 1))
+            host[1, n // 2, n // 2] = -1
+            _, info = chol.cholesky_ex(cupy.asarray(host), method="split" if dtype.char == "f" else "blocked")
+            assert info.tolist() == [0, n // 2 + 1]
+    print("exercised")
+
+
 def exercise_primitives():
     import cupy
 
@@ -115,4 +139,6 @@ def exercise_primitives():
 
 
 if __name__ == "__main__":
-    exercise_primitives() if sys.argv[2:] == ["primitives"] else exercise()
+    {"cholesky": exercise, "primitives": exercise_primitives, "tensor_cores": exercise_tensor_cores}[
+        sys.argv[2]
+    ]()

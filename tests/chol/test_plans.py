@@ -47,6 +47,8 @@ def many_plans(card):
         for method in chol.METHODS["cuda"][n > 128 :]:
             yield operations.factor(card, a, False, method)
             yield operations.factor_into(card, a, True, method, a, True)
+        if dtype == "f":
+            yield operations.factor(card, a, False, "split")
         for b in (form(n, dtype=dtype), form(count, n, 70, dtype=dtype)):
             for way in (None, substitution.relay, trsm.solve):
                 yield operations.solve(card, a, b, True, way)

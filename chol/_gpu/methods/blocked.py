@@ -14,7 +14,10 @@ def factor(plan: Builder, a: View, out: View, info: View) -> None:
     mapping = blocked_mapping(count, n, a.dtype, plan.card.settings)
     across = -(-n // mapping.n)
     counters = plan.zeros(4 * (1 + count * across))
-    kernel = source("blocked.cu", a.dtype, **mapping.constants()), "blocked"
+    kernel = (
+        source("blocked_cores.cu" if mapping.tensor_cores else "blocked.cu", a.dtype, **mapping.constants()),
+        "blocked",
+    )
     shape = (count * across * (across + 1) // 2,), (mapping.threads,)
     with triangles.completing(plan, out, info, reported=False) as work:
         arguments = (a, a.layout(), work, count, n, counters)

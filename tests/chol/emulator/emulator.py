@@ -24,7 +24,7 @@ OPERAND = re.compile(r'"\s*\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)')
 DYNAMIC_SHARED = re.compile(r"extern __shared__ (?:__align__\(\d+\) )?(\w+) (\w+)\[\];")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Card:
     architecture: int
     shared_limit: int

@@ -150,6 +150,17 @@ inline void mma_sync_aligned_m16n8k8_row_col_f32_f16_f16_f32(float& d0, float& d
   mma<8>({&d0, &d1, &d2, &d3}, {a0, a1}, {b0}, {c...});
 }
 
+// As fused multiply-adds, in the order of k.
+inline void mma_sync_aligned_m16n8k4_row_col_f64_f64_f64_f64(double& d0, double& d1, double& d2, double& d3, double a0,
+                                                             double a1, double b0, auto...) {
+  const auto* lanes = emulator::exchange(std::array{a0, a1, b0});
+  const int g = self->number % 32 / 4, t = self->number % 4;
+  double* d[] = {&d0, &d1, &d2, &d3};
+  for (int i = 0; i < 4; ++i) {
+    for (int k = 0; k < 4; ++k) *d[i] = std::fma(lanes[4 * g + k][i / 2], lanes[4 * (2 * t + i % 2) + k][2], *d[i]);
+  }
+}
+
 // One row of a K-major matrix with no swizzle.
 inline std::array<float, 16> described_row(unsigned long long descriptor, int row) {
   require(!(descriptor & ~0x3fff'3fff'3fffull), "a descriptor with a swizzle, or a field that overflows");

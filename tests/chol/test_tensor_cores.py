@@ -1,6 +1,7 @@
-"""The method `split`. Each test runs on the emulator, and again where there is a GPU."""
+"""`split`, and `blocked` on float64 tensor cores. Each test runs on the emulator, and again on a GPU."""
 
 import copy
+import dataclasses
 import functools
 import math
 import re
@@ -14,11 +15,14 @@ import chol
 from chol._gpu import operations
 from chol._gpu.layout import View
 from chol._gpu.methods import split
+from chol._kernels.mappings import Mapping
+from chol._kernels.sources import source
 
 emulator = runpy.run_path(str(Path(__file__).with_name("emulator") / "emulator.py"))
 card, form = emulator["card"], emulator["form"]
 CARDS = {"sm_90a": card(90, 227), "sm_80": card(80, 163), "sm_120": card(120, 99), "sm_75": card(75, 64)}
 U = 2.0**-24
+OTHER_SQUARES = [(32, 16, 8), (32, 8, 4), (32, 16, 16), (64, 16, 16), (128, 16, 16), (128, 32, 16)]
 
 
 @pytest.fixture(
@@ -163,11 +167,46 @@ def test_other_types_are_refused():
 @pytest.mark.parametrize("name", CARDS)
 def test_it_compiles_for_the_tensor_cores_of_each_card_and_fits(nvrtc, name):
     planned = CARDS[name]
-    source, shared = split.kernel(planned, View(*form(np.eye(3, dtype="float32")), "a"))
+    code, shared = split.kernel(planned, View(*form(np.eye(3, dtype="float32")), "a"))
     compiler = nvrtc.compiler_for(divmod(planned.architecture, 10))
-    compiler = compiler.with_own_instructions() if source.own_instructions else compiler
-    _, ptx, log = compiler.compile(source.text(), source.file, "--ptxas-options=-v")
+    compiler = compiler.with_own_instructions() if code.own_instructions else compiler
+    _, ptx, log = compiler.compile(code.text(), code.file, "--ptxas-options=-v")
     assert ("wgmma" in ptx) == (name == "sm_90a")
     assert not re.findall(r"\S*\.(?:ftz|approx|tf32)\S*", ptx)
     assert not re.findall(r"warning|serialized|[1-9]\d* bytes spill", log)
     assert shared <= planned.shared_limit
+
+
+@pytest.mark.parametrize("place", ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    ("side", "p", "q"),
+    [(64, 16, 8), *(pytest.param(*each, marks=pytest.mark.slow) for each in OTHER_SQUARES)],
+)
+def test_float64_tensor_cores_give_the_bits_of_blocked(request, wishart, place, side, p, q):
+    planned, run = CARDS["sm_90a"], functools.partial(emulator["run"], CARDS["sm_90a"])
+    if place == "gpu":
+        planned, run = on_the_gpu(request.getfixturevalue("cupy"), portable=False)
+        if planned.device.compute_capability < (9, 0):
+            pytest.skip("the instruction needs sm_90")
+    a = wishart(2 * side + 21, (3,))
+    a[1, side + 5, side + 5] = -1
+    a[2] = np.ldexp(a[2], -1020)  # the products are subnormal
+
+    def bits(cores):
+        row = {"elements": math.inf, "side": side, "p": p, "q": q, "tensor_cores": cores}
+        own = copy.copy(planned)
+        own.settings = dataclasses.replace(planned.settings, blocked={"float64": [row]})
+        plan = operations.factor(own, form(a), False, "blocked")
+        assert any(getattr(step, "source", [""])[0] == "blocked_cores.cu" for step in plan.steps) == cores
+        lower, info = run(plan, a)
+        assert info.tolist() == [0, side + 6, 0]
+        return lower.tobytes()
+
+    assert bits(True) == bits(False)
+
+
+def test_the_float64_kernel_compiles_for_tensor_cores(nvrtc):
+    code = source("blocked_cores.cu", np.dtype(float), **Mapping(64, 8, 16, 8, square=True).constants())
+    _, ptx, log = nvrtc.compiler_for((9, 0)).compile(code.text(), code.file, "--ptxas-options=-v")
+    assert "mma.sync" in ptx
+    assert int(re.search(r"(\d+) bytes stack frame", log)[1]) <= 64
