@@ -34,7 +34,7 @@ OTHER_SQUARES = [(32, 16, 8), (32, 8, 4), (32, 16, 16), (64, 16, 16), (128, 16, 
     ]
 )
 def factor(request):
-    """A function of (a, upper=False, in_place=False) that gives the factor and `info`, all as NumPy arrays."""
+    """A function of (a, upper=False, in_place=False) that gives the factor and `info`, as NumPy arrays."""
     if request.param in CARDS:
         planned = CARDS[request.param]
         run = functools.partial(emulator["run"], planned)

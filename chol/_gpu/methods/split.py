@@ -18,7 +18,7 @@ def factor(plan: Builder, a: View, out: View, info: View) -> None:
         raise UnsupportedMethodError(f'method "split" takes float32, and not {a.dtype}. Use method="auto".')
     count, n = a.members, a.n
     across = -(-n // _SIDE)
-    # Each row of squares is kept as far as its diagonal square, and the last one only in the strips that it has.
+    # Each row of squares is kept as far as its diagonal square, and of the last only the strips that it has.
     last_height = -(-n // _PANEL) * _PANEL - (across - 1) * _SIDE
     stride = (across - 1) * _SIDE * ((across - 2) * _SIDE // 2 + last_height) // _CORE_ENTRIES
     cores = plan.reserve(count * stride * _CORE_BYTES)

@@ -1,7 +1,7 @@
 """Runs a GPU plan on the CPU, from the kernels' own source.
 
-It checks indexing, barriers and the order of the arithmetic, where there is no GPU. It cannot show that a card
-behaves as instructions.h assumes, nor anything about speed or the ordering of global memory.
+It checks indexing, barriers and the order of the arithmetic, where there is no GPU. It cannot show that a
+card behaves as instructions.h assumes, nor anything about speed or the ordering of global memory.
 """
 
 import ctypes
