@@ -13,7 +13,6 @@ from chol._arguments import unsupported_dtype
 from chol._bridges.native import Bridge, Host
 from chol.errors import InputError, InputTypeError
 
-_DIFFERENTIATE = "Pass each argument as one tensor, with torch.stack for a list, and leave `out` out."
 _CALL_OUTSIDE = "Call chol outside transforms such as torch.func.grad and jvp, and outside dispatch modes."
 
 
@@ -39,6 +38,13 @@ def uncompiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
 def is_recent(torch: Any) -> bool:
     """Whether this PyTorch has what `chol.torch` needs."""
     return hasattr(torch.library, "get_kernel")
+
+
+def _how_to_differentiate() -> str:
+    torch = sys.modules["torch"]
+    if not is_recent(torch):
+        return f"Derivatives and transforms need PyTorch 2.9 or later. Upgrade from {torch.__version__}."
+    return "Pass each argument as one tensor, with torch.stack for a list, and leave `out` out."
 
 
 def functions_for(first: Any, second: Any) -> Any:
@@ -71,10 +77,14 @@ def bridge(tensor: Any, name: str) -> Bridge:
 
     _check_not_transformed(tensor, name)
     if tensor.requires_grad and torch.is_grad_enabled():
-        raise InputError(f"`{name}` requires a gradient, which this call cannot record. {_DIFFERENTIATE}")
+        raise InputError(
+            f"`{name}` requires a gradient, which this call cannot record. {_how_to_differentiate()}"
+        )
     check_kind(tensor, name)
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
-        raise InputError(f"`{name}` has a forward-mode tangent, which this call would lose. {_DIFFERENTIATE}")
+        raise InputError(
+            f"`{name}` has a forward-mode tangent, which this call would lose. {_how_to_differentiate()}"
+        )
     check_has_memory(tensor, name)
     return cuda_bridge(tensor.get_device()) if tensor.is_cuda else TorchHost()
 
@@ -120,7 +130,8 @@ def _check_not_transformed(tensor: Any, name: str) -> None:
     if torch.jit.is_tracing() or getattr(proxies, "get_proxy_mode", lambda: None)():
         raise InputTypeError(
             f"`{name}` is being traced, and the trace would keep this result as a constant. "
-            f"Trace with torch.compile, torch.export or make_fx, and not torch.jit.trace. {_DIFFERENTIATE}"
+            "Trace with torch.compile, torch.export or make_fx, and not torch.jit.trace. "
+            + _how_to_differentiate()
         )
     functorch = torch._C._functorch
     if (
@@ -130,7 +141,7 @@ def _check_not_transformed(tensor: Any, name: str) -> None:
     ):
         raise InputTypeError(
             f"`{name}` is wrapped by vmap, grad, jvp, functionalize or another transform of torch.func. "
-            f"{_DIFFERENTIATE}"
+            f"{_how_to_differentiate()}"
         )
     if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         raise _not_ordinary(tensor, name)

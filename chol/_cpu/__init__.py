@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from chol import _native
 from chol._cpu import engines, interpreted, tuning
+from chol._namespace import broadcast
 from chol._plan import Plan
 
 if not _native.WHY_MISSING:
@@ -106,6 +107,19 @@ def solve(factor: Array, b: Array, dtype: np.dtype[Any], *, upper: bool) -> Arra
     return x[..., 0] if vector else x
 
 
+def solve_triangular_in_lanes(t: Array, b: Array, upper: bool, unit_diagonal: bool) -> Array | None:
+    """`x` with `t x = b` for matrices of one type, or None unless `simd` has it and is the fastest."""
+    dtype = b.dtype
+    method, engine, threads, shape, _ = _solve_route(t.shape, b.shape, dtype)
+    if method != "simd" or engine is None or dtype.kind == "c":
+        return None
+    x = np.empty(shape, dtype)
+    extension.solve_triangular(
+        engine, threads and engines.threads(threads), dtype.char, upper, t, x, b, unit_diagonal
+    )
+    return x
+
+
 def inverse(factor: Array, dtype: np.dtype[Any], *, upper: bool) -> Array:
     """The whole inverse of the factored matrix, exactly Hermitian."""
     shape = factor.shape
@@ -144,7 +158,7 @@ def _route(
 @functools.lru_cache(maxsize=1024)
 def _solve_route(factor: Shape, b: Shape, dtype: np.dtype[Any]) -> tuple[str, str | None, int, Shape, Shape]:
     """As `_route`, but ending in the solution's shape and the axes to fold into its columns."""
-    shape = np.broadcast_shapes(factor[:-2], b[:-2]) + b[-2:]
+    shape = broadcast(factor[:-2], b[:-2]) + b[-2:]
     shared = tuple(
         axis
         for axis in range(-len(shape), -2)

@@ -1,4 +1,4 @@
-"""Triangular solves: BLAS on one matrix after another, or for many tiny ones, NumPy across the batch."""
+"""Triangular solves. What `simd` leaves goes to BLAS a matrix at a time, or if tiny and many, to NumPy."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chol import _cpu
 from chol._namespace import broadcast
 
 Array = NDArray[Any]
@@ -19,7 +20,6 @@ _TINY_ORDER, _FEW_COLUMNS, _MEMBERS_FOR_A_ROW = 12, 16, 12
 _BLOCK_BYTES = 1 << 20
 
 
-@np.errstate(all="ignore")
 def solve(t: Array, b: Array, upper: bool, left: bool, adjoint: bool, unit_diagonal: bool) -> Array:
     """`x` with `op(t) x = b`, or unless `left`, `x op(t) = b`."""
     if b.ndim == 1:
@@ -31,12 +31,14 @@ def solve(t: Array, b: Array, upper: bool, left: bool, adjoint: bool, unit_diago
         t, upper = t.mT, not upper
     conjugate = adjoint and t.dtype.kind == "c"
     b = b if left else b.mT
-    x = _solve_left(t, b.conj() if conjugate else b, upper, unit_diagonal)
+    if (x := _cpu.solve_triangular_in_lanes(t, b, upper, unit_diagonal)) is None:
+        x = _solve_left(t, b.conj() if conjugate else b, upper, unit_diagonal)
     if conjugate:
         np.conjugate(x, out=x)
     return x if left else x.mT
 
 
+@np.errstate(all="ignore")
 def _solve_left(t: Array, b: Array, upper: bool, unit_diagonal: bool) -> Array:
     n, batch = t.shape[-1], t.shape[:-2]
     if b.shape[:-2] != batch:

@@ -13,6 +13,7 @@ import numpy as np
 from chol._gpu.layout import Form, View
 from chol._gpu.methods import blocked, crossovers, dense, fused, potrf, split
 from chol._gpu.plans import Builder, Card, LaunchPlan, at
+from chol._namespace import broadcast
 
 # Each takes (plan, a, out, info). `out` is `a` itself or lies apart from it.
 _METHODS: dict[str, Callable[[Builder, View, View, View], None]] = {
@@ -54,7 +55,7 @@ def solve(
     if len(b.shape) == 1:
         b, x = b.as_column(), plan.result("x", factors.shape[:-1], b.dtype).as_column()
     else:
-        batch = factors.batch if factors.batch == b.batch else np.broadcast_shapes(factors.batch, b.batch)
+        batch = broadcast(factors.batch, b.batch)
         x = plan.result("x", batch + b.shape[-2:], b.dtype, column_major=True)
     if x.size:
         way = way or crossovers.solver(card, x, one_factor=factors.members == 1)

@@ -84,10 +84,11 @@ PyObject *refuse(const char *reason) {
     return nullptr;
 }
 
-// (engine, threads, code, upper, a, result), and then `info` to factor or `b` to solve.
-template <Operation O>
+// (engine, threads, code, upper, a, result), and then `info` to factor or `b` to solve. A TRIANGULAR solve ends in
+// `unit_diagonal`.
+template <Operation O, bool TRIANGULAR>
 PyObject *run(PyObject *, PyObject *const *arguments, Py_ssize_t given) {
-    if (given != (O == INVERSE ? 6 : 7)) return refuse("wrong number of arguments");
+    if (given != (O == INVERSE ? 6 : 7 + TRIANGULAR)) return refuse("wrong number of arguments");
     const Index threads = PyLong_AsSsize_t(arguments[1]);
     const char *code = threads == -1 && PyErr_Occurred() ? nullptr : PyUnicode_AsUTF8AndSize(arguments[2], nullptr);
     const int upper = code ? PyObject_IsTrue(arguments[3]) : -1;
@@ -100,12 +101,15 @@ PyObject *run(PyObject *, PyObject *const *arguments, Py_ssize_t given) {
     const char *name = PyUnicode_AsUTF8AndSize(arguments[0], nullptr);
     const Engine *engine = name ? engine_named(name) : nullptr;
     if (!engine) return refuse("no such engine on this machine");
+    if (TRIANGULAR && (engine == &LAPACK || known - CODES >= COMPLEX64)) return refuse("wrong engine or dtype");
     if (result.view.len == 0 || result.view.ndim > MAX_AXES) return refuse("the result is empty");
 
     Job job;
     const Index n = job.n = result.extent(2), columns = job.columns = O == SOLVE ? result.extent(1) : n;
     job.count = result.view.len / result.view.itemsize / (n * result.extent(1));
     job.upper = upper;
+    job.triangular = TRIANGULAR;
+    job.unit_diagonal = TRIANGULAR && arguments[7] == Py_True;
     job.info = O == FACTOR ? static_cast<std::int32_t *>(third.view.buf) : nullptr;
     const bool shapes_agree = describe(job.a, a, result, n, n) && describe(job.result, result, result, n, columns) &&
                               (O != SOLVE || describe(job.b, third, result, n, columns)) &&
@@ -159,9 +163,10 @@ PyObject *bind_lapack(PyObject *, PyObject *capsules) {
     return Py_NewRef(Py_True);
 }
 
-template <Operation O>
+template <Operation O, bool TRIANGULAR = false>
 PyMethodDef entry(const char *name) {
-    return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(run<O>)), METH_FASTCALL, nullptr};
+    return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(run<O, TRIANGULAR>)), METH_FASTCALL,
+            nullptr};
 }
 
 }  // namespace
@@ -178,6 +183,7 @@ const Engine *engine_named(const char *name) {
 PyMethodDef CPU_FUNCTIONS[] = {
     entry<FACTOR>("factor"),
     entry<SOLVE>("solve"),
+    entry<SOLVE, true>("solve_triangular"),
     entry<INVERSE>("inverse"),
     {"instruction_sets", instruction_sets, METH_NOARGS, nullptr},
     {"bind_lapack", bind_lapack, METH_O, nullptr},

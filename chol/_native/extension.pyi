@@ -19,6 +19,11 @@ def factor(
 def solve(
     engine: str, threads: int, code: str, upper: bool, factor: _Array, x: _Array, b: _Array, /
 ) -> None: ...
+def solve_triangular(
+    engine: str, threads: int, code: str, upper: bool, t: _Array, x: _Array, b: _Array, unit_diagonal: bool, /
+) -> None:
+    """For real types, and not by LAPACK."""
+
 def inverse(engine: str, threads: int, code: str, upper: bool, factor: _Array, out: _Array, /) -> None: ...
 def instruction_sets() -> list[str]:
     """Those that this processor runs, widest first."""

@@ -37,6 +37,7 @@ struct Stack {
 struct Job {
     Index count, n, columns;  // `columns` of `b` and `result`
     bool upper;
+    bool triangular, unit_diagonal;  // a solve with the triangle alone, which `simd` has for real types
     Stack a, b;
     Stack result;        // aligned and gapless, each member in row-major or column-major order
     std::int32_t *info;  // only when factoring

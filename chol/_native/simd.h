@@ -115,25 +115,27 @@ void run_solve(const Job &job, Index begin, Index end, void *scratch) {
     const Matrix<E, ANTITRANSPOSED> l_reversed = {&l(n - 1, n - 1), step};
     const Matrix<E, COLUMNS_REVERSED> y_reversed = {&y(0, n - 1), step};
     const Route in = square<E>(job.a, n, LOWER);
-    const Index rate = bytes <= MOST_FETCHED_TO_SOLVE ? pace<E>(job, 2 * n * job.columns) : 0;
+    const bool forward = !job.triangular || !job.upper, back = !job.triangular || job.upper;
+    const Index rate = bytes <= MOST_FETCHED_TO_SOLVE ? pace<E>(job, (forward + back) * n * job.columns) : 0;
     const bool one_factor = job.a.axes == 1 && job.a.stride[0] == 0;
     for (Index first = begin; first < end; first += E::LANES) {
         const Group<E> factors = group_at<E>(job.a, first, end), b = group_at<E>(job.b, first, end);
         const Group<E> results = group_at<E>(job.result, first, end);
         Lookahead ahead = {after(factors.member[0], E::LANES * bytes), 0, rate};
         if (first == begin || !one_factor) move<IN>(factors, in, l);
+        for (Index j = 0; job.unit_diagonal && j < n; ++j) l(j, j).part[0] = typename E::Vector{} + 1;
         for (Index column = 0; column < job.columns; column += COLUMNS) {
             const Index rows = lesser(COLUMNS, job.columns - column);
             move<IN>(b, sides<E>(job.b, column, rows, n), y);
             if (!job.upper) conjugate_rows(y, rows, n);
-            substitute(y, rows, l, n, false, ahead);
+            if (forward) substitute(y, rows, l, n, false, ahead);
             conjugate_rows(y, rows, n);
-            substitute(y_reversed, rows, l_reversed, n, false, ahead);
+            if (back) substitute(y_reversed, rows, l_reversed, n, false, ahead);
             if (job.upper) conjugate_rows(y, rows, n);
             move<OUT>(results, sides<E>(job.result, column, rows, n), y);
         }
         std::int32_t info[E::LANES];
-        if (find_failures(l, n, info)) fill_failures(job, results, info);
+        if (!job.triangular && find_failures(l, n, info)) fill_failures(job, results, info);
     }
 }
 

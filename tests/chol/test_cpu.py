@@ -189,3 +189,21 @@ def test_numpy_settings_are_left_as_they_were(dtype, upper):
     before = np.geterr(), np.getbufsize()
     chol.cholesky_ex(-np.eye(3, dtype=dtype), upper=upper)
     assert (np.geterr(), np.getbufsize()) == before
+
+
+@pytest.mark.parametrize("unit", [False, True])
+def test_a_triangular_solve_takes_any_diagonal_and_keeps_a_singular_member_to_itself(unit, dtype, upper):
+    for n, (layout, place) in zip((1, 3, 4, 7, 13, 70), LAYOUTS.items(), strict=True):
+        named, on_diagonal = (
+            np.tri(n, dtype=bool).T if upper else np.tri(n, dtype=bool),
+            np.eye(n, dtype=bool),
+        )
+        t = random((19, n, n), dtype) / n
+        t[:, on_diagonal] = 1 if unit else np.resize([2, -1, 3], n)
+        b = random((19, n, 1 + 5 * (n % 7)), dtype)
+        expected = np.linalg.solve(np.where(named, t, 0).astype(complex), b)
+        t[:, ~named | (on_diagonal & unit)] = np.nan
+        t[5, n // 2, n // 2] = 0
+        x = chol.solve_triangular(place(t), place(b), upper=upper, unit_diagonal=unit)
+        assert np.isfinite(x[5]).all() == unit, layout
+        assert_close(np.delete(x, 5, 0), np.delete(expected, 5, 0), dtype)

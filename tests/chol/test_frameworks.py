@@ -177,3 +177,12 @@ def test_cupys_current_stream_survives_a_call(request, cupy, library, chosen_by)
 def test_the_gaussian_process_example_finds_the_noise(torch, device):
     example = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "examples" / "gaussian_process.py"))
     assert example["fit"](device) == pytest.approx(0.1, rel=0.15)
+
+
+def test_a_pytorch_too_old_for_derivatives_is_named_as_the_cause(torch, monkeypatch):
+    from chol._bridges import pytorch
+
+    monkeypatch.setattr(pytorch, "is_recent", lambda _: False)
+    monkeypatch.setattr(pytorch, "_chooser", pytorch._chooser.__wrapped__)
+    with pytest.raises(chol.InputError, match=r"requires a gradient.* need PyTorch 2\.9"):
+        chol.cholesky(torch.eye(3, requires_grad=True))

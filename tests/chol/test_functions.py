@@ -176,3 +176,9 @@ def test_bad_input_is_named(function, arguments, options, error, words):
     with pytest.raises(error, match=words) as caught:
         function(*arguments, **options)
     assert isinstance(caught.value, chol.CholError)
+
+
+def test_a_batch_may_have_as_many_axes_as_numpy_allows():
+    factor = np.full((2, *[1] * 50), 2.0)
+    assert chol.solve(factor, factor[0]).ravel().tolist() == [0.5, 0.5]
+    assert chol.solve_triangular(factor, factor[0]).ravel().tolist() == [1, 1]
