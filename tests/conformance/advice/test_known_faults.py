@@ -130,7 +130,7 @@ def test_the_readme_names_each_majors_safest_release_and_what_is_left_in_it():
     readme = (Path(__file__).parents[3] / "README.md").read_text()
     for major, best in advice.shipped().safest().items():
         harms = [fault.harm for fault in best.remaining]
+        pin = best.release + "".join(f", which lacks `{routine}`" for routine in best.lacks)
         assert (
-            f"| CUDA {major} | {best.release} | {harms.count(Harm.SILENT)} | {harms.count(Harm.FAILURE)} |"
-            in readme
+            f"| CUDA {major} | {pin} | {harms.count(Harm.SILENT)} | {harms.count(Harm.FAILURE)} |" in readme
         )
