@@ -51,6 +51,25 @@ def nan_in_member_1(a, upper):
 def gives_up(a, upper):
     return np.linalg.cholesky(a, upper=upper), np.ones(a.shape[:-2], int)
 
+def logged(name, a, upper):
+    line = f"{name} {os.getpid()}"
+    with open("calls", "a+") as log:
+        log.seek(0)
+        lines = log.read().splitlines()
+        if line not in lines:
+            lines.append(line)
+            print(line, file=log)
+    return np.linalg.cholesky(a, upper=upper), sum(each.startswith(name) for each in lines)
+
+def slow_but_in_round_2(a, upper):
+    factor, place = logged("slow", a, upper)
+    time.sleep(0 if place == 2 else 0.05)
+    return factor
+
+def wrong_in_round_2(a, upper):
+    factor, place = logged("wrong", a, upper)
+    return 2 * factor if place == 2 else factor
+
 def crashes_at_3(a, upper):
     if a.shape[-1] == 3:
         os.abort()
@@ -440,6 +459,19 @@ def test_a_wrong_result_or_a_crash_is_a_finding_and_gets_no_time(bench, tmp_path
     assert "own.py:crashes_at_3 FAILED on 9 x 3 (factor, float32, lower): crash" in done.stdout
     (record,) = records.read_all([tmp_path / "chol-bench"])
     assert [timing.n for timing in record.timings] == [4]
+
+
+def test_rounds_alternate_the_targets_and_keep_the_least_time_and_any_fault(bench, tmp_path):
+    done = bench(
+        "--target own.py:slow_but_in_round_2 --target own.py:wrong_in_round_2 --shape 2x3 --rounds 3"
+    )
+    assert (tmp_path / "calls").read_text().split()[::2] == ["slow", "wrong"] * 3
+    assert done.returncode == 1
+    assert "best of 3 rounds" in done.stdout
+    assert "own.py:wrong_in_round_2 FAILED on 2 x 3" in done.stdout
+    (record,) = records.read_all([tmp_path / "chol-bench"])
+    assert record.target == "own.py:slow_but_in_round_2"
+    assert min(record.timings[0].seconds) < 0.05
 
 
 def test_a_poisoned_process_costs_only_its_own_shape(bench, tmp_path):

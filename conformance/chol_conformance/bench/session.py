@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -54,6 +55,11 @@ class Column:
     def of(cls, target: Target) -> Column:
         return cls(target.name, device=target.device, is_chol=target.library == "chol")
 
+    def add(self, workload: Workload, measurement: Measurement) -> None:
+        """Of several rounds it keeps any fault, or else the least median: a busy host only adds time."""
+        kept = self.measurements.get(workload, measurement)
+        self.measurements[workload] = min(kept, measurement, key=_precedence)
+
     def median(self, workload: Workload) -> float | None:
         measurement = self.measurements.get(workload)
         return measurement.median if measurement and measurement.seconds else None
@@ -93,19 +99,22 @@ class Session:
     patience: float = PATIENCE
     one_thread: bool = False
     max_n: int | None = None
+    rounds: int = 1
 
     def time(self, target: Target, workloads: Iterable[Workload]) -> None:
-        column, remaining = Column.of(target), iter(workloads)
+        """One round."""
+        column, remaining = self.columns.get(target.name) or Column.of(target), iter(workloads)
         try:
-            while not column.complete:
+            while True:
                 with Worker(target, self.python, self._variables(), self.timeout) as worker:
                     self.columns[target.name] = column
                     for workload in remaining:
-                        measurement = column.measurements[workload] = self._measure(worker, workload)
+                        column.add(workload, measurement := self._measure(worker, workload))
                         if measurement.fault and not _is_sound(worker):
                             break
                     else:
                         column.environment, column.complete = worker.environment(), True
+                        return
         except UnavailableError as error:
             self.left_out[target.name] = str(error)
 
@@ -142,6 +151,10 @@ class Session:
     def _variables(self) -> dict[str, str]:
         threads = _ONE_THREAD if self.one_thread else _every_core()
         return threads | _steady_kernels() | (_STEADY_HEAP if self.device is Device.CPU else {})
+
+
+def _precedence(measurement: Measurement) -> tuple[bool, float]:
+    return not measurement.fault, measurement.median if measurement.seconds else math.inf
 
 
 def _every_core() -> dict[str, str]:

@@ -61,7 +61,10 @@ def setting(session: Session) -> str:
         facts += [f"BLAS threads: {each.threads}" for each in environments[:1] if each.threads]
     libraries = (library for each in environments for library in each.libraries if library.version)
     facts += [f"{each.name} {each.version}" for each in libraries if each.name in named]
-    return "; ".join(dict.fromkeys([*facts, f"chol {chol.__version__}"]))
+    facts.append(f"chol {chol.__version__}")
+    if session.rounds > 1:
+        facts.append(f"best of {session.rounds} rounds")
+    return "; ".join(dict.fromkeys(facts))
 
 
 def summary(contests: Sequence[Contest], sweep: Sweep) -> Table:

@@ -94,6 +94,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="default to every shape, operation, dtype and target that has a goal outside the sets, "
         "and add a summary; on the CPU, use one core",
     )
+    add(
+        "--rounds",
+        type=options.count,
+        default=1,
+        metavar="N",
+        help="take the targets in turn N times and keep each shape's least median, for a shared machine",
+    )
     add("--require-goals", action="store_true", help="exit 1 if chol misses a goal")
     add("--python", type=options.interpreter, metavar="PATH", help="run the targets in this environment")
     add(
@@ -165,7 +172,7 @@ def _usual_targets(device: Device, sweep: goals.Sweep | None, sets: Sequence[Nam
 
 def _session(args: argparse.Namespace, device: Device) -> Session:
     timeout = args.timeout or (_LONG_TIMEOUT if args.set else DEFAULT_TIMEOUT)
-    session = Session(device, args.python, timeout, max_n=args.max_n)
+    session = Session(device, args.python, timeout, max_n=args.max_n, rounds=args.rounds)
     if args.all_goals:
         session.patience = _SWEEP_PATIENCE
         if device is Device.CPU:
@@ -225,21 +232,28 @@ def _wants_grid(args: argparse.Namespace, device: Device) -> bool:
 
 def _measure(session: Session, jobs: dict[Target, list[Workload]], label: str, folder: Folder) -> None:
     console = Console(stderr=True)
-    for target, workloads in jobs.items():
-        about = escape(printable(target.name))
-        try:
+    unsaved = [target.name for target in jobs]
+    try:
+        for number, (target, workloads) in itertools.product(range(1, session.rounds + 1), jobs.items()):
+            about = escape(printable(target.name))
             session.time(
                 target,
                 track(workloads, about, console=console, transient=True, disable=not console.is_terminal),
             )
-        finally:
-            column = session.columns.get(target.name)
-            if column and (record := column.record(label)).timings:
-                folder.check([name := records.file_name(record)])
-                folder.set_aside([name])
-                folder.save([record])
+            if number == session.rounds:  # no sooner, since a later round may find a result wrong
+                _save(session.columns.get(unsaved.pop(0)), label, folder)
+    finally:
+        for name in unsaved:
+            _save(session.columns.get(name), label, folder)
     if session.columns:
         session.find_ceilings(sorted({workload.dtype for each in jobs.values() for workload in each}))
+
+
+def _save(column: Column | None, label: str, folder: Folder) -> None:
+    if column and (record := column.record(label)).timings:
+        folder.check([name := records.file_name(record)])
+        folder.set_aside([name])
+        folder.save([record])
 
 
 def _publish(
