@@ -45,7 +45,8 @@ class ParallelBuild(build_ext):
         compile_in_turn = self.compiler.compile
 
         def compile_at_once(sources: list[str], **options: object) -> list[str]:
-            with ThreadPoolExecutor(self.parallel or os.cpu_count()) as pool:
+            # Three files take nearly all the time. On two cores, a queue would leave the third to run alone.
+            with ThreadPoolExecutor(self.parallel or len(sources)) as pool:
                 return list(pool.map(lambda source: compile_in_turn([source], **options)[0], sources))
 
         self.compiler.compile = compile_at_once
