@@ -29,17 +29,12 @@ def gpu_extra() -> str | None:
 
 
 def install(session: nox.Session, *arguments: str) -> None:
-    """Install, and compile bytecode on every core.
+    """Install, and leave bytecode to be compiled on import, since most modules are never imported.
 
-    pip would take one core, include the packages' own tests, and leave out the checkout, which each worker
-    then compiles anew wherever PYTHONDONTWRITEBYTECODE is set.
+    It must then be cached, or each worker would compile NumPy and SciPy anew.
     """
     session.install("--no-compile", *arguments)
-    where = "import sysconfig; print(sysconfig.get_path('purelib'))"
-    packages = session.run_install("python", "-c", where, silent=True, log=False)
-    folders = [str(packages).strip(), "chol", "conformance", "packaging"]
-    compile_all = ["python", "-m", "compileall", "-qq", "-j0", "-x", "site-packages/.*/tests/", *folders]
-    session.run_install(*compile_all, success_codes=[0, 1], silent=True)  # some files are for other Pythons
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
 
 
 def install_project(session: nox.Session, *extras: str | None) -> None:
