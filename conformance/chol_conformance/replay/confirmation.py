@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from chol_conformance.cases.making import with_repeats
 from chol_conformance.judge import judge
-from chol_conformance.model.case import Case
-from chol_conformance.records.record import Record, Result
+from chol_conformance.model.case import Case, Scenario, Truth
+from chol_conformance.records.record import Record, Result, Status
 from chol_conformance.records.reproducers import Reproducer
-from chol_conformance.replay.script import script_for
+from chol_conformance.replay.script import RACES, script_for
 from chol_conformance.replay.shrinking import shrink, symptom
 from chol_conformance.run import Attempt, Plan, Setting, try_case
 from chol_conformance.targets import Target, resolve
@@ -26,6 +26,7 @@ from chol_conformance.worker import Worker
 
 _SHORT = 8192  # numbers in an input
 _TRIES = 3  # cases of one kind: a fault that depends on earlier calls may not show by itself
+_RACE_RUNS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,12 +89,27 @@ def _failing_again(kind: Kind, worker: Worker) -> list[tuple[Case, Attempt]]:
     """Of the smallest cases, those that fail in the same way by themselves."""
     smallest = kind.results[0]
     tries = _TRIES if smallest.findings and _size(smallest.case)[0] <= _SHORT else 1
-    attempts = [(result, try_case(worker, result.case)) for result in kind.results[:tries]]
+    if sound := _smallest_sound_case(kind):
+        try_case(worker, sound)  # the worker tells that a process is unusable by a call that once worked
+    attempts = [
+        (result, try_case(worker, result.case, repeat=_RACE_RUNS if result.case.scenario in RACES else 1))
+        for result in kind.results[:tries]
+    ]
     return [
         (result.case, _shortened(attempt, worker) if result is smallest else attempt)
         for result, attempt in attempts
         if symptom(attempt.result) == symptom(result)
     ]
+
+
+def _smallest_sound_case(kind: Kind) -> Case | None:
+    passed = (
+        result.case
+        for result in kind.record.results
+        if (result.status, result.truth, result.case.scenario) == (Status.PASS, Truth.FACTORS, Scenario.PLAIN)
+        and result.case.operation is kind.results[0].case.operation
+    )
+    return min((case for case in passed if case.n > 1 and _size(case)[0]), key=_size, default=None)
 
 
 def _shortened(attempt: Attempt, worker: Worker) -> Attempt:

@@ -31,13 +31,14 @@ from chol_conformance.replay.witness import DIFFERENCES, witness
 from chol_conformance.run import Attempt
 from chol_conformance.targets.column_major import by_columns
 from chol_conformance.targets.target import Target
+from chol_conformance.worker.worker import POISONED
 
 _SPELLED_OUT = 200  # the most entries that are written as numbers; more are compressed
 _EMBEDDED = 2**22  # the most that are written at all
 # What lies around the input plays no part in these, so a plain array will do for plain C order.
 _BLIND_TO_GUARDS = (Check.SHAPE, Check.DTYPE, Check.MISSED_FAILURE, Check.WRONG_PIVOT, Check.ACCURACY)
 _ROUNDS = 200  # for a fault that comes and goes
-_RACES = (Scenario.THREADS, Scenario.STREAM)
+RACES = (Scenario.THREADS, Scenario.STREAM)
 _START_SECONDS = 180
 
 
@@ -87,7 +88,7 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
     circumstance = "between" if further else ""
     if case.scenario not in (Scenario.PLAIN, Scenario.IN_PLACE):
         circumstance = case.scenario.value
-    by_chance = call.variant is Variant.REPEAT or check == Check.REPEATABILITY or case.scenario in _RACES
+    by_chance = call.variant is Variant.REPEAT or check == Check.REPEATABILITY or case.scenario in RACES
     allowed = definition.may_raise(trial, contract)
     plain = trial.calls[0]
 
@@ -102,6 +103,7 @@ def script_for(attempt: Attempt, target: Target, timeout: float) -> Script | Non
         finding=result.findings[0] if result.findings else None,
         detail=result.detail,
         stops_quietly=result.detail.startswith("exited with status 0"),
+        poisons=result.detail.startswith(POISONED),
         call_source=call_source(target, case, assertions.needs),
         circumstance=circumstance,
         operands=given(call.operands),

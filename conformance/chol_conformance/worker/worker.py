@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _Answer = TypeVar("_Answer")
 
 DEFAULT_TIMEOUT = 60.0
+POISONED = "left the process unusable"
 _START_SECONDS = 180.0  # importing a framework from a cold disk
 _FLOPS_PER_EXTRA_SECOND = 5e7  # a correct target may be a loop in Python
 _EXTRA_SECONDS_PER_MATRIX = 5e-4
@@ -89,7 +90,7 @@ class Worker:
             outcome = Outcome(mishap=Mishap.ERROR, detail=f"it would not start again: {error}")
         if (surprise := _surprise(outcome)) and self._process:
             if self._is_poisoned(case):
-                outcome = Outcome(mishap=Mishap.CRASH, detail=f"left the process unusable: {surprise}")
+                outcome = Outcome(mishap=Mishap.CRASH, detail=f"{POISONED}: {surprise}")
         elif self._witness is None and _can_witness(case, calls, outcome):
             self._witness = case, Call(calls[0].variant, calls[0].operands)
         return _publishable(outcome)

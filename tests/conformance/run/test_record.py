@@ -4,13 +4,18 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from chol.errors import InputError
+from chol_conformance import cases, targets
+from chol_conformance.judge import judge
 from chol_conformance.model.case import Case
+from chol_conformance.model.outcome import Outcome, Reply
 from chol_conformance.records import reproducers
+from chol_conformance.replay import script_for
 from chol_conformance.replay.confirmation import confirm, kinds_without_script
-from chol_conformance.run import Plan, Setting, run_cases
+from chol_conformance.run import Attempt, Plan, Setting, run_cases
 
 CASES = [
     Case.parse(f"{family}/n{n}/single/float64/upper/c") for family in ("wishart", "identity") for n in (9, 2)
@@ -60,6 +65,38 @@ def test_a_script_calls_a_function_as_it_declares_itself(project):
     plan = Plan((function,), (wide,))
     (script,) = confirm(kinds_without_script(plan, [run_cases(function, [wide])], ()), plan, Setting())
     assert (script.cause, len(script.source) < 20_000) == ("accuracy", True)
+
+
+def test_an_error_that_spoils_later_calls_gets_a_script_that_shows_both(project):
+    (project.path / "fragile.py").write_text(
+        "import numpy as np\n"
+        "spoiled = []\n"
+        "def factor(a, upper):\n"
+        "    if spoiled:\n"
+        "        raise RuntimeError('spoiled earlier')\n"
+        "    if not a.size:\n"
+        "        spoiled.append(True)\n"
+        "        raise RuntimeError('empty')\n"
+        "    return np.linalg.cholesky(a, upper=upper)\n"
+    )
+    function, empty = f"{project.path}/fragile.py:factor", Case.parse("wishart/n0/single/float64/upper/c")
+    plan = Plan((function,), (CASES[1], empty))
+    (script,) = confirm(kinds_without_script(plan, [run_cases(function, plan.cases)], ()), plan, Setting())
+    assert (script.case, script.cause) == (empty.id, "crash")
+    run = subprocess.run([sys.executable, "-c", script.source], capture_output=True, text=True, check=False)
+    assert run.stderr.index("RuntimeError: empty") < run.stderr.index("RuntimeError: spoiled earlier")
+
+
+def test_a_bare_routines_script_meets_its_stream_as_the_worker_does():
+    """After a call on the default stream, on one stream for all rounds, and in memory that it already has."""
+    target = targets.resolve("cusolver-xgesvdp")
+    trial = cases.make_trial(Case.parse("svd:general/n8/single/float64/full/c/stream"), target.contract)
+    u, *rest = np.linalg.svd(trial.stacks[0][0] + np.eye(8))
+    outcome = Outcome(tuple(Reply(call.variant, u, np.array(0), rest=tuple(rest)) for call in trial.calls))
+    source = script_for(Attempt(trial, outcome, judge(trial, target.contract, outcome)), target, 60).source
+    compile(source, "script", "exec")
+    steps = ("STREAM = own_stream()", "alone(*map(decoy", "with STREAM:", "via.guards.clear()", "    delay()")
+    assert sorted(steps, key=source.index) == list(steps)
 
 
 def test_a_script_that_does_not_fail_is_not_kept(project):
