@@ -177,7 +177,7 @@ def _checked_factoring(shape: Shape, given: np.dtype[Any], upper: bool, method: 
 def _factor(bridge: Bridge, a: Any, upper: bool, out: Any, method: str) -> tuple[Any, Any]:
     a, dtype = _matrices(bridge, a, "a", upper)
     arguments.check_method(method, bridge.device)
-    if method == "auto":
+    if method == "auto" and bridge.device == "cpu":  # on a GPU, the choice is part of the plan
         method = bridge.backend.choose(math.prod(a.shape[:-2]), a.shape[-1], dtype).method
     if out is not None:
         out = bridge.take_out(out)

@@ -11,7 +11,7 @@ from chol import _native
 _CPU = ("lapack", "vectorized") if _native.WHY_MISSING else ("lapack", "vectorized", "simd")
 
 METHODS: Mapping[str, tuple[str, ...]] = MappingProxyType(
-    {"cpu": _CPU, "cuda": ("fused", "blocked", "batched", "looped", "streams")}
+    {"cpu": _CPU, "cuda": ("fused", "blocked", "batched", "looped", "streams", "split")}
 )
 
 

@@ -2,7 +2,6 @@
 
 On an idle GPU: python scripts/sweep_mappings.py fused|blocked DTYPE BATCHxN...
 Each line lists the best as side:PxQ=microseconds, for the slower triangle of a C-ordered batch.
-A t marks the use of tensor cores.
 """
 
 import copy
@@ -11,6 +10,7 @@ import math
 import sys
 
 import numpy as np
+from side_by_side import shape
 
 from chol._gpu import operations, survey
 from chol._gpu.device import Gpu, gpu_at
@@ -28,17 +28,14 @@ def plausible(gpu: Gpu, family: str, n: int, dtype: np.dtype) -> list[Mapping]:
         mappings = [
             m for m in mappings if m.n <= m.threads <= m.n**2 // 4 and m.n * m.line_bytes <= gpu.shared_limit
         ]
-        if dtype.char == "d" and gpu.device.compute_capability >= (9, 0):
-            mappings += [dataclasses.replace(m, tensor_cores=True) for m in mappings]
     return [m for m in mappings if m.registers <= 1.15 * min(255, 65536 // m.threads)]
 
 
 def with_mapping(gpu: Gpu, family: str, dtype: np.dtype, mapping: Mapping) -> Gpu:
     """A card for planning, whose table has this one row."""
     row = {"up_to": mapping.n, "side": mapping.n, "elements": math.inf, "p": mapping.p, "q": mapping.q}
-    row["tensor_cores"] = mapping.tensor_cores
     card = copy.copy(gpu)
-    card.settings = dataclasses.replace(gpu.settings, **{family: {dtype.name: [row]}})
+    card.settings = dataclasses.replace(gpu.settings, blocked_cores=[], **{family: {dtype.name: [row]}})
     return card
 
 
@@ -50,11 +47,11 @@ def sweep(gpu: Gpu, family: str, dtype: np.dtype, count: int, n: int) -> None:
             plans = [operations.factor(card, form, upper, family) for upper in (False, True)]
             times[mapping] = 1e6 * max(survey.seconds_per_run(gpu, plan, matrices) for plan in plans)
     best = sorted(times, key=times.get)[:8]
-    cells = [f"{m.n}:{m.p}x{m.q}{'t' * m.tensor_cores}={times[m]:.0f}" for m in best]
+    cells = [f"{m.n}:{m.p}x{m.q}={times[m]:.0f}" for m in best]
     print(dtype, f"{count}x{n}", *cells, flush=True)
 
 
 if __name__ == "__main__":
     with gpu_at(0).current():
-        for shape in sys.argv[3:]:
-            sweep(gpu_at(0), sys.argv[1], np.dtype(sys.argv[2]), *map(int, shape.split("x")))
+        for each in sys.argv[3:]:
+            sweep(gpu_at(0), sys.argv[1], np.dtype(sys.argv[2]), *shape(each))

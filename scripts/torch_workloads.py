@@ -29,6 +29,7 @@ OPERATORS = (
     "LinalgCholeskyExBackward0",
     "CholFactorBackward",
 )
+GOALS = {"exact_gp": 1.4, "gptq": 2.5}  # for the whole step
 
 
 class Prior:
@@ -176,7 +177,7 @@ def compare(name: str, shrink: int, has_goals: bool) -> float:
         sides.append((step := seeded(WORKLOADS[name], DEVICE, shrink), context))
         seconds(step, 1, context)  # a variational GP draws its initial values in its first step
     whole = medians([partial(seconds, step, context=context) for step, context in sides], count=4)
-    report(f"{name}, whole step", *whole, (1.4 if name == "exact_gp" else 0.97) if has_goals else None)
+    report(f"{name}, whole step", *whole, GOALS.get(name, 0.97) if has_goals else None)
     total, within = zip(*(on_device(*side) for side in sides), strict=True)
     report(f"{name}, device time", *total)
     results = []

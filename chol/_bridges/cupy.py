@@ -55,7 +55,11 @@ class CupyBridge(GpuBridge):
             graphs.release_gone()
             stream = get_current_stream().ptr
             results = [_allocate(result) for result in plan.results]
-            workspace = memory.alloc(plan.workspace) if plan.workspace else None
+            try:
+                workspace = memory.alloc(plan.workspace) if plan.workspace else None
+            except memory.OutOfMemoryError as shortage:
+                replay = replay.in_place_of(shortage)
+                workspace = memory.alloc(replay.plan.workspace)
             _keep(stream, operands, results, workspace)
             pointers = [operand.pointer for operand in operands] + [result.data.ptr for result in results]
             replay.run([stream, *pointers, 0 if workspace is None else workspace.ptr])

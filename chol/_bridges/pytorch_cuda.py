@@ -92,7 +92,11 @@ class TorchCuda(GpuBridge):
             results.append(result := _allocate(shape, strides, _TORCH_DTYPES[dtype]))
             values.append(result.data_ptr())
         # The allocator reuses it only for later work on this stream.
-        workspace = _allocate((plan.workspace,), (1,), torch.uint8) if plan.workspace else None
+        try:
+            workspace = _allocate((plan.workspace,), (1,), torch.uint8) if plan.workspace else None
+        except torch.cuda.OutOfMemoryError as shortage:
+            replay = replay.in_place_of(shortage)
+            workspace = _allocate((replay.plan.workspace,), (1,), torch.uint8)
         values.append(0 if workspace is None else workspace.data_ptr())
         replay.run(values)
         return results

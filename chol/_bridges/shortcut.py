@@ -11,7 +11,7 @@ from typing import Any
 
 from chol import _arguments as arguments
 from chol._bridges.gpu import GpuBridge
-from chol._gpu import dispatch, operations
+from chol._gpu import operations
 from chol._gpu.backend import Operand, replay_of
 from chol._gpu.device import Gpu
 from chol._gpu.layout import Form, View
@@ -68,8 +68,6 @@ def plan_factor(gpu: Gpu, form: Form, upper: bool, method: str) -> LaunchPlan:
     a = View(*form, "a")
     arguments.check_matrices(a, "a", upper)
     arguments.check_method(method, "cuda")
-    if method == "auto":
-        method = dispatch.choose(gpu, a.members, a.n, a.dtype).method
     return operations.factor(gpu, form, upper, method)
 
 

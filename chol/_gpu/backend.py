@@ -111,4 +111,8 @@ class GpuBackend:
 
 @functools.lru_cache(maxsize=8192)
 def replay_of(operation: Callable[..., LaunchPlan], gpu: Gpu, *key: Any) -> Replay:
-    return Replay(gpu, operation(gpu, *key))
+    return Replay(gpu, operation(gpu, *key), functools.partial(replay_of, _frugally, gpu, operation, *key))
+
+
+def _frugally(gpu: Gpu, operation: Callable[..., LaunchPlan], *key: Any) -> LaunchPlan:
+    return operation(gpu.frugal, *key)

@@ -7,6 +7,8 @@ would create a context on the device that was current before.
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import functools
 import os
 import threading
@@ -54,6 +56,13 @@ class Gpu:
         """
         if self.device.index == 0:
             calls.call("cuCtxSetCurrent", self.context)
+
+    @functools.cached_property
+    def frugal(self) -> Gpu:
+        """For planning only: this GPU, where `auto` avoids the method whose workspace is large."""
+        twin = copy.copy(self)
+        twin.settings = dataclasses.replace(self.settings, takes_split=False)
+        return twin
 
     def has_libraries(self) -> bool:
         if self._why_no_libraries and os.environ.get(VARIABLE):

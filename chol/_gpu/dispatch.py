@@ -15,7 +15,9 @@ from chol._kernels.mappings import largest
 from chol._plan import METHODS, Plan
 from chol._tuning.architectures import Settings
 
-OUR_OWN = ("fused", "blocked")
+OUR_OWN = ("fused", "blocked", "split")
+
+_ONE_SQUARE = 128  # up to this order `split` has no updates worth its tensor cores
 
 
 @functools.lru_cache(maxsize=4096)
@@ -29,7 +31,11 @@ def choose(gpu: Gpu, count: int, n: int, dtype: np.dtype[Any]) -> Plan:
         seconds = seconds | {method: shipped[method] for method in lacking & set(shipped)}
     margin = gpu.settings.margin if source == "shipped" else 1
     ranked = sorted(
-        candidates(count, n, dtype, gpu.settings),
+        (
+            each
+            for each in candidates(count, n, dtype, gpu.settings)
+            if each != "split" or gpu.settings.takes_split
+        ),
         key=lambda method: seconds.get(method, math.inf) * (margin if method in OUR_OWN else 1),
     )
     caveat = f", where our kernels must lead by {margin}x on this unmeasured architecture" * (margin != 1)
@@ -52,7 +58,11 @@ def choose(gpu: Gpu, count: int, n: int, dtype: np.dtype[Any]) -> Plan:
 
 def candidates(count: int, n: int, dtype: np.dtype[Any], settings: Settings) -> list[str]:
     """The methods that can take this input, less those that would only repeat another."""
-    left_out = {"fused": n > largest(dtype, settings), "streams": count == 1}
+    left_out = {
+        "fused": n > largest(dtype, settings),
+        "streams": count == 1,
+        "split": dtype.char != "f" or n <= _ONE_SQUARE,
+    }
     return [method for method in METHODS["cuda"] if not left_out.get(method)]
 
 

@@ -7,9 +7,12 @@ then `A^T = L L^H` with `L = U^T`. Transposing a view costs nothing, so both tri
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
+from chol._gpu import dispatch
+from chol._gpu.device import Gpu
 from chol._gpu.layout import Form, View
 from chol._gpu.methods import blocked, crossovers, dense, fused, potrf, split
 from chol._gpu.plans import Builder, Card, LaunchPlan, at
@@ -22,7 +25,7 @@ _METHODS: dict[str, Callable[[Builder, View, View, View], None]] = {
     "batched": potrf.batched,
     "looped": potrf.looped,
     "streams": potrf.streams,
-    "split": split.factor,  # not in `chol.METHODS` until it has run on a GPU
+    "split": split.factor,
 }
 
 
@@ -80,6 +83,8 @@ def _factor(plan: Builder, a: View, out: View, method: str) -> None:
 
 def add_factor(plan: Builder, a: View, out: View, info: View, method: str) -> None:
     if a.size:
+        if method == "auto":
+            method = dispatch.choose(cast(Gpu, plan.card), a.members, a.n, a.dtype).method
         _METHODS[method](plan, a, out, info)
     elif info.size:
         plan.fill(at(info), 0, 4 * info.size)

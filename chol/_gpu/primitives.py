@@ -18,7 +18,6 @@ from chol._primitives import FACTOR_WITH_JITTER, GAUSSIAN_LOG_DENSITY, LOGDET, P
 
 
 def factor(gpu: Gpu, form: Form, upper: bool, method: str, row_major: bool) -> LaunchPlan:
-    method = _fastest(gpu, View(*form, "a")) if method == "auto" else method
     return operations.factor(gpu, form, upper, method, row_major)
 
 

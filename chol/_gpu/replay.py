@@ -35,12 +35,15 @@ class Replay:
 
     Kernels that have stand-ins are not compiled in the caller's time, except for a graph, which would keep
     the stand-in for good. CHOL_SPECIALIZE makes that "always" or "never" instead of "hot".
+
+    Attributes:
+        frugal: Gives the replay of the same call, planned for when memory is short.
     """
 
-    def __init__(self, gpu: Gpu, plan: LaunchPlan) -> None:
+    def __init__(self, gpu: Gpu, plan: LaunchPlan, frugal: Callable[[], Replay] | None = None) -> None:
         if plan.resources:
             gpu.require_libraries()
-        self.gpu, self.plan = gpu, plan
+        self.gpu, self.plan, self.frugal = gpu, plan, frugal
         policy = os.environ.get(SPECIALIZE) or "hot"
         if policy not in ("hot", "always", "never"):
             raise InputError(f"{SPECIALIZE} is {policy!r}. Set it to hot, always or never, or unset it.")
@@ -70,6 +73,12 @@ class Replay:
         with self.gpu.current(), self._borrowed(values[0]) as resources:
             for step in bound:
                 step(values + resources)
+
+    def in_place_of(self, shortage: Exception) -> Replay:
+        """For a workspace that could not be had: a replay that needs less, or else that error again."""
+        if self.frugal and (other := self.frugal()).plan.workspace < self.plan.workspace:
+            return other
+        raise shortage
 
     def bind(self) -> list[_Bound]:
         """Compile and load what `steps` need, if that has not been done."""

@@ -31,7 +31,8 @@ _ROUND_SECONDS = 1e-3
 def rows() -> list[tuple[np.dtype[Any], int]]:
     """The types and orders to time. Both sides of the fused kernels' limit are among them."""
     dtypes = map(np.dtype, DTYPES)
-    return [(dtype, n) for dtype in dtypes for n in sorted({*_ORDERS, largest(dtype), largest(dtype) + 1})]
+    each = [(dtype, n) for dtype in dtypes for n in sorted({*_ORDERS, largest(dtype), largest(dtype) + 1})]
+    return [*each, (np.dtype("float64"), 2 * _ORDERS[-1])]  # where cuSOLVER may overtake `blocked` again
 
 
 def time_row(gpu: Gpu, dtype: np.dtype[Any], n: int) -> Iterator[Point]:

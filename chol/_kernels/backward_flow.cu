@@ -8,14 +8,13 @@
 #include "congruence.cuh"
 #include "flow.cuh"
 
-// `counters` starts as zeros: the next ticket, then the flags. With `inverts`, no cotangent is read, and F is the
-// reciprocals of the diagonal, for which X is the inverse of the matrix that was factored.
+// `counters` starts as zeros: the next ticket, then the flags.
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 backward_flow(const Scalar* factors, LAYOUT layout, const Scalar* cotangents, LAYOUT from, Scalar* x, LAYOUT to,
-              Index count, Index n, Index inverts, int* counters) {
+              Index count, Index n, int* counters) {
   extern __shared__ PaddedLine lines[];
   static_assert(2 * sizeof(Shares) <= N * sizeof(PaddedLine));
-  unsigned ticket = draw_ticket(reinterpret_cast<unsigned*>(counters));
+  unsigned ticket = draw_ticket(counters);
   const unsigned members = count;
   int across = 0;
   while (ticket >= members * (across + 1)) ticket -= members * ++across;
@@ -31,7 +30,7 @@ backward_flow(const Scalar* factors, LAYOUT layout, const Scalar* cotangents, LA
 
   Tile tile(width);
   if (down < across) {
-    load_square(tile, cotangents, from.column, from.row, inverts ? 0 : N);
+    load_square(tile, cotangents, from.column, from.row, N);
     tile.transform([](int, int, Scalar entry) { return times(conj(entry), Real(0.5)); });
     subtract_earlier<Shape::SQUARE, true>(tile, lines, earlier, triangle, flags + down * squares, across);
     divide<true>(tile, lines, triangle, left, [](Scalar pivot) { return reciprocal(real(pivot)); });
@@ -41,13 +40,8 @@ backward_flow(const Scalar* factors, LAYOUT layout, const Scalar* cotangents, LA
   } else {
     Tile t(width), f(width);
     t.load<Shape::TRIANGLE>(factors + left * layout.column, layout.row, layout.column, width);
-    f.load<Shape::TRIANGLE>(cotangents, from.row, from.column, inverts ? 0 : width);
-    if (!inverts) halve(f);
-#pragma unroll
-    for (int b = 0; b < COLUMNS; ++b) {
-      if (inverts && (tile.q + Q * b) % P == tile.p)
-        f.at[first_row(b)][b] = from_real(reciprocal(real(t.at[first_row(b)][b])));
-    }
+    f.load<Shape::TRIANGLE>(cotangents, from.row, from.column, width);
+    halve(f);
     subtract_earlier<Shape::TRIANGLE, true>(f, lines, triangle, earlier, flags + down * squares, across);
     solve_congruence(tile, t, f, reinterpret_cast<Shares*>(lines));
     tile.store<Shape::TRIANGLE, Above::CONJUGATES>(x + left * (to.row + to.column), to.row, to.column, width);

@@ -15,41 +15,26 @@
 constexpr int DEPTH = N / 4;
 static_assert(MATRICES == 1 && GROUP >= N && GROUP % N == 0 && DEPTH % (GROUP / N) == 0 && N % P == 0);
 
-// Subtracts slabs from a tile where it lies. blocked_cores.cu has another way.
-struct Updates {
-  __device__ static Scalar& entry(Line* columns, int k, int i) { return columns[k][i]; }
-  __device__ void begin(Tile&, Line*) {}
-  __device__ void end(Tile&, Line*) {}
-
-  __device__ void subtract(Tile& tile, Line* own, Line* pivot) {
-#pragma unroll 8
-    for (int k = 0; k < DEPTH; ++k) tile.subtract<Shape::SQUARE>(own[k], pivot[k]);
-  }
-};
-
 // Starts copying COUNT columns of a square into lines. Rows beyond the matrix repeat its last one.
-template <int COUNT, typename Reader = Updates>
+template <int COUNT>
 __device__ inline void fetch(Line* lines, const Scalar* square, Index n, int height) {
   constexpr int STEP = GROUP / N;
   const int i = threadIdx.x % N, first = threadIdx.x / N;
   const Scalar* source = square + first * n + min(i, height - 1);
 #pragma unroll
-  for (int k = 0; k < COUNT; k += STEP, source += STEP * n) start_copy(&Reader::entry(lines, first + k, i), source);
+  for (int k = 0; k < COUNT; k += STEP, source += STEP * n) start_copy(&lines[first + k][i], source);
 }
 
 // `counters` starts as zeros: the next ticket, then for each row of squares how many of them are finished.
 // A RETRY takes only the members whose `info` is not 0, and adds `jitter` to their diagonals.
-template <bool RETRY, typename Updater = Updates>
+template <bool RETRY>
 __device__ inline void factor_square(const Scalar* input, const Layout& from, Scalar* work, Index count, Index n,
                                      int* counters, const int* info = nullptr, Real jitter = 0) {
   extern __shared__ Line lines[];  // N of them
   __shared__ Real scales[N];
-  __shared__ int ticket;
-  if (threadIdx.x == 0) ticket = atomicAdd(counters, 1);
-  __syncthreads();
 
   const int squares = (n + N - 1) / N;
-  const Job job(ticket, count, squares);
+  const Job job(draw_ticket(counters), count, squares);
   if (RETRY && !info[job.member]) return;
   const Index top = Index(job.down) * N, left = Index(job.across) * N;
   const int height = min(Index(N), n - top), width = min(Index(N), n - left);
@@ -69,21 +54,19 @@ __device__ inline void factor_square(const Scalar* input, const Layout& from, Sc
     if (slab * DEPTH / N >= finished) finished = await(own_row, pivot_row, slab * DEPTH / N + 1);
     Line* buffer = lines + slab % 2 * 2 * DEPTH;
     const Scalar* columns = work + Index(slab) * DEPTH * n;
-    fetch<DEPTH, Updater>(buffer, columns + top, n, height);
-    fetch<DEPTH, Updater>(buffer + DEPTH, columns + left, n, width);
+    fetch<DEPTH>(buffer, columns + top, n, height);
+    fetch<DEPTH>(buffer + DEPTH, columns + left, n, width);
   };
   const int slabs = left / DEPTH;
-  Updater updater;
-  updater.begin(tile, lines);
   if (slabs) fetch_slab(0);
   for (int slab = 0; slab < slabs; ++slab) {
     finish_copies();
     __syncthreads();
     if (slab + 1 < slabs) fetch_slab(slab + 1);
     Line* buffer = lines + slab % 2 * 2 * DEPTH;
-    updater.subtract(tile, buffer, buffer + DEPTH);
+#pragma unroll 8
+    for (int k = 0; k < DEPTH; ++k) tile.subtract<Shape::SQUARE>(buffer[k], buffer[DEPTH + k]);
   }
-  updater.end(tile, lines);
 
   Scalar* const result = work + left * n + top;
   if (on_diagonal) {

@@ -3,20 +3,21 @@
 // Thread mapping: a block computes one square, in a tile (tile.cuh) whose order is the square's width. It
 // subtracts the share of each square to its left as that one is finished, and then substitutes against the
 // diagonal square of T. Blocks take their squares by ticket, from left to right through the whole batch, so a
-// block waits only for blocks that are running or done. The order of the arithmetic is fixed.
+// block waits only for blocks that are running or done. The order of the arithmetic is fixed. With
+// TENSOR_CORES, the shares are summed by products.cuh.
 //
 // Memory plan: X is written once, and read back from the output. It and T pass through two buffers of shared
 // memory, DEPTH columns at a time, from any strides. Each square has a flag, which starts as zero.
 #pragma once
 #include "flags.cuh"
 #include "pivots.cuh"
-#include "tile.cuh"
+#include "products.cuh"
 
-constexpr int DEPTH = N / 4, RUN = 8;
-static_assert(MATRICES == 1 && !EXACT && N % P == 0 && DEPTH % RUN == 0);
+constexpr int RUN = 8;
+static_assert(MATRICES == 1 && !EXACT && N % P == 0 && DEPTH % RUN == 0 && N <= 4 * DEPTH);
 static_assert(GROUP % N == 0 && DEPTH % (GROUP / N) == 0 && GROUP % (RUN * ROWS) == 0);
 
-// The padding puts one entry of RUN successive lines in different banks. A block has N of them.
+// The padding puts one entry of RUN successive lines in different banks. A block has 4 DEPTH of them.
 struct PaddedLine : Line {
   char padding[16];
 };
@@ -60,13 +61,6 @@ struct Strip {
   }
 };
 
-__device__ inline Index draw_ticket(unsigned* tickets) {
-  __shared__ unsigned ticket;
-  if (threadIdx.x == 0) ticket = atomicAdd(tickets, 1);
-  __syncthreads();
-  return ticket;
-}
-
 // Waits for flag `first`, and returns the position of the next one that is not set, or at most `end`.
 __device__ inline int await_flags(const int* flags, int first, int end) {
   __shared__ int seen;
@@ -80,13 +74,14 @@ __device__ inline int await_flags(const int* flags, int first, int end) {
   return seen;
 }
 
-// Subtracts left right^H, or without CONJUGATE left right^T, over the first `squares` squares of both strips.
-template <Shape SHAPE, bool CONJUGATE>
-__device__ inline void subtract_earlier(Tile& tile, PaddedLine* lines, const Strip left, const Strip right,
-                                        const int* flags, int squares) {
+// Calls subtract(left, right) with each slab of the first `squares` squares of both strips. With no `flags`, all
+// those squares are there already.
+template <typename Subtract>
+__device__ inline void each_slab(PaddedLine* lines, const Strip left, const Strip right, const int* flags, int squares,
+                                 Subtract subtract) {
   const int slabs = squares * (N / DEPTH);
-  int finished = 0;
-  for (int slab = 0; slab <= slabs && slabs; ++slab) {
+  int finished = flags ? 0 : squares;
+  for (int slab = 0; slab <= slabs; ++slab) {
     finish_copies();
     __syncthreads();
     if (slab < slabs) {
@@ -95,12 +90,31 @@ __device__ inline void subtract_earlier(Tile& tile, PaddedLine* lines, const Str
       left.fetch<DEPTH>(next, Index(slab) * DEPTH);
       right.fetch<DEPTH>(next + DEPTH, Index(slab) * DEPTH);
     }
-    if (!slab) continue;
-    PaddedLine* buffer = lines + (slab - 1) % 2 * 2 * DEPTH;
-#pragma unroll 8
-    for (int k = 0; k < DEPTH; ++k) tile.subtract<SHAPE, CONJUGATE>(buffer[k], buffer[DEPTH + k]);
+    PaddedLine* buffer = lines + (slab + 1) % 2 * 2 * DEPTH;
+    if (slab) subtract(buffer, buffer + DEPTH);
   }
   __syncthreads();
+}
+
+// Subtracts left right^H, or without CONJUGATE left right^T, over the first `squares` squares of both strips.
+template <Shape SHAPE, bool CONJUGATE, typename Lines>
+__device__ inline void subtract_earlier(Tile& tile, Lines* lines, const Strip left, const Strip right,
+                                        const int* flags, int squares) {
+  if (!squares) return;
+  if constexpr (TENSOR_CORES) {
+    Products<Real, Lines> products(tile, lines);
+    each_slab(lines, left, right, flags, squares, [&](Lines* own, Lines* other) {
+#pragma unroll
+      for (int k = 0; k < DEPTH; k += RANK) products.subtract(own + k, other + k);
+    });
+    products.finish(tile, lines);
+    __syncthreads();
+  } else {
+    each_slab(lines, left, right, flags, squares, [&](Lines* own, Lines* other) {
+#pragma unroll 8
+      for (int k = 0; k < DEPTH; ++k) tile.subtract<SHAPE, CONJUGATE>(own[k], other[k]);
+    });
+  }
 }
 
 // Substitutes against the diagonal square of `triangle`, which starts at column `first`.

@@ -3,20 +3,13 @@
 // A number is split into a high and a low half, which hold 22 of its bits, and a product is high high + high low
 // + low high. A tensor core truncates as it adds, so its sums are kept short, and the small products go first.
 //
-// Thread mapping: the tensor cores' own. In an 8 x 8 square, lane 4 g + t holds columns 2 t and 2 t + 1 of row g.
+// Thread mapping: that of strip.cuh, so that a finished panel is a tensor core's operand as it lies.
 #pragma once
-#include "scalar.cuh"
-
-__device__ inline int lane() { return threadIdx.x % 32; }
+#include "strip.cuh"
 
 // An 8 x 8 square in memory, a word to each lane. Each part is what `wgmma` calls a core matrix.
 struct alignas(16) Core {
   unsigned high[32], low[32];
-};
-
-// A lane's share of 16 rows by 8 columns, as [row / 8][column % 2].
-struct alignas(16) Sums {
-  float at[2][2];
 };
 
 // A lane's share of 16 x 16, as [column / 8][row / 8].

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from chol._tuning.architectures import DEFAULT, Settings
+from chol._tuning.architectures import DEFAULT, Settings, covering
 
 _REGISTERS = 64 * 1024  # of a multiprocessor
 _BLOCK_THREADS = 128
 _SPARE_REGISTERS = 24  # for addresses, counters and the pivot
+_PRODUCT_REGISTERS = 168  # in products.cuh
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +25,8 @@ class Mapping:
     q: int
     square: bool = False
     backward: bool = False  # Cholesky's, which holds three triangles
-    tensor_cores: bool = False  # for the updates of a float64 square, on sm_90 or later
+    tensor_cores: bool = False  # for a flow's products; see products.cuh
+    depth: int = 0  # the columns in a flow's slab, if more than a quarter of its square's
 
     @property
     def matrices(self) -> int:
@@ -55,14 +57,19 @@ class Mapping:
     @property
     def flow_bytes(self) -> int:
         """The dynamic shared memory of flow.cuh."""
-        return self.n * (self.line_bytes + 16)
+        return max(self.n, 4 * self.depth) * (self.line_bytes + 16)
 
     def constants(self, *, exact: bool = True) -> dict[str, int]:
         """Unless `exact`, the kernel takes any order up to `n`."""
         # Left to itself, the compiler spends every register on hoisted loads and leaves room for few blocks.
-        blocks = max(1, min(_REGISTERS // max(self.registers, 64) // self.threads, 16))
+        registers = max(self.registers, _PRODUCT_REGISTERS if self.tensor_cores else 64)
+        blocks = max(1, min(_REGISTERS // registers // self.threads, 16))
         tile = {"N": self.n, "EXACT": int(exact), "P": self.p, "Q": self.q}
         return tile | {"MATRICES": self.matrices, "BLOCKS": blocks}
+
+    def flow_constants(self) -> dict[str, int]:
+        slabs = {"DEPTH": max(self.n // 4, self.depth), "TENSOR_CORES": int(self.tensor_cores)}
+        return self.constants(exact=False) | slabs
 
 
 def largest(dtype: np.dtype[Any], settings: Settings = DEFAULT) -> int:
@@ -77,9 +84,8 @@ def fused_mapping(n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) ->
 
 def blocked_mapping(count: int, n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
     """Small squares for little work, which is bound by latency, and large ones for much."""
-    row = next(row for row in settings.blocked[dtype.name] if count * n * n <= row["elements"])
-    cores = row.get("tensor_cores", False)
-    return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True, tensor_cores=cores)
+    row = covering(settings.blocked[dtype.name], n, count * n * n)
+    return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True)
 
 
 def largest_backward(dtype: np.dtype[Any], settings: Settings = DEFAULT) -> int:
@@ -92,14 +98,14 @@ def backward_mapping(n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT)
     return Mapping(n, dtype.itemsize, row["p"], row["q"], backward=True)
 
 
-def backward_flow_mapping(elements: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
-    row = next(row for row in settings.backward_flow[dtype.name] if elements <= row["elements"])
-    return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True, backward=True)
-
-
-def solve_flow_mapping(elements: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
-    row = next(row for row in settings.solve_flow[dtype.name] if elements <= row["elements"])
-    return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], square=True)
+def flow_mapping(
+    n: int, elements: int, dtype: np.dtype[Any], settings: Settings = DEFAULT, *, backward: bool = False
+) -> Mapping:
+    """For a triangle of order `n`, and a result of this many elements."""
+    row = covering(settings.flow[dtype.name], n, elements)
+    # The backward has no registers to spare for deeper slabs.
+    products = row.get("tensor_cores", False), 0 if backward else row.get("depth", 0)
+    return Mapping(row["side"], dtype.itemsize, row["p"], row["q"], True, backward, *products)
 
 
 def substitution_constants(n: int, columns: int) -> dict[str, int]:

@@ -7,9 +7,10 @@
 // There are two forms of `Slabs`. Compiled for sm_90a, the copy engine fetches them and `wgmma`
 // multiplies them. Otherwise all threads fetch, and each warp multiplies with `mma`.
 #pragma once
-#include "strip.cuh"
+#include "halves.cuh"
+#include "square.cuh"
 
-constexpr int PITCH = DEPTH / 8, SLABS = SIDE / DEPTH;  // cores in a row of a slab, and slabs in a square
+constexpr int PITCH = DEPTH / 8;  // cores in a row of a slab
 
 struct Stage {
   Core own[SIDE / 8 * PITCH], pivot[SIDE / 8 * PITCH];

@@ -16,14 +16,12 @@ struct Slabs {
     Stage& stage = stages[slab % STAGES];
     start_copies(stage.own, own.slab(slab), own.bytes());
     if (!on_diagonal) start_copies(stage.pivot, pivot.slab(slab), pivot.bytes());
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
+    commit_copies();
   }
 
   // Takes this slab's products from the strip. `later` slabs have been fetched after it.
   __device__ void subtract(Strip& strip, int slab, int later) const {
-    finish_all_but<STAGES - 1>(later);
+    finish_all_but(later);
     __syncthreads();
     const Stage& stage = stages[slab % STAGES];
     const Core* columns = on_diagonal ? stage.own : stage.pivot;
@@ -33,14 +31,6 @@ struct Slabs {
 #pragma unroll
     for (int b = 0; b < SIDE / 8; ++b)
       strip.sums[b] = minus(strip.sums[b], product<DEPTH / PANEL>(rows, columns + b * PITCH));
-  }
-
-  template <int MOST>
-  __device__ static void finish_all_but(int later) {
-#if __CUDA_ARCH__ >= 800
-    if (later >= MOST) asm volatile("cp.async.wait_group %0;" ::"n"(MOST) : "memory");
-    else if constexpr (MOST > 0) finish_all_but<MOST - 1>(later);
-#endif
   }
 };
 

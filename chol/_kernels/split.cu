@@ -1,16 +1,17 @@
 // The float32 factorization on tensor cores: any order, in one launch, as a flow of 128 x 128 squares.
 //
 // Thread mapping: a block computes one square of the factor, left-looking, a strip to each warp (strip.cuh);
-// tickets.cuh says which square. It subtracts the products of the slabs to its left as they become ready
+// square.cuh says which square. It subtracts the products of the slabs to its left as they become ready
 // (slabs.cuh), and then goes through its panels. Only a slab's or a panel's products are summed in a tensor core.
 // The order of the arithmetic is fixed.
 //
-// Memory plan: the input is read once, through any strides, and the factor goes to `work` as in blocked.cuh.
-// Later blocks read not that but its FP16 halves, in the workspace. Each matrix has `stride` cores there, for its
+// Memory plan: the input is read once and the factor written once, through any strides; they may be the same.
+// Later blocks read not the factor but its FP16 halves, in the workspace. Each matrix has `stride` cores there, for its
 // squares below the diagonal, row by row, and a `Diagonal` for each diagonal square but the last.
+#include "diagonal.cuh"
 #include "slabs_hopper.cuh"
 #include "slabs_portable.cuh"
-#include "tickets.cuh"
+#include "split_panels.cuh"
 
 // The power of two that, applied to a row and its column, brings their diagonal entry into [2^28, 2^30). As
 // |l_ij| <= sqrt(a_ii), the row of the factor then fits FP16, whose smallest number is under 2^-38 of that bound.
@@ -32,86 +33,108 @@ prepare_split(const float* input, LAYOUT from, Index n, float* scales, int* coun
   if (threadIdx.x == 0 && blockIdx.x == 0) counters[0] = 0;
 }
 
-// It blocks for the slab that is due, and fetches further ones only if they are ready.
-__device__ inline void subtract_slabs(Strip& strip, const Slabs& slabs, int count, const int* own_row,
-                                      const int* pivot_row) {
-  slabs.prepare();
-  for (int slab = 0, ready = 0, fetched = 0; slab < count; ++slab) {
-    const int wanted = min(slab + STAGES, count);
-    __syncthreads();
-    if (ready < wanted) {
-      ready = SLABS * await(own_row, pivot_row, slab / SLABS + 1);
-      if (threadIdx.x == 0) Slabs::order_with_copy_engine();
-    }
-#pragma unroll 1
-    for (; fetched < min(ready, wanted); ++fetched) slabs.fetch(fetched);
-    slabs.subtract(strip, slab, fetched - slab - 1);
+__device__ inline void scale(Strip& strip, const float* row_scales, const float* column_scales) {
+  const float own[] = {row_scales[strip.row(0)], row_scales[strip.row(1)]};
+#pragma unroll
+  for (int c = 0; c < SIDE / 4; ++c) {
+    const float other = column_scales[strip.column(c / 2, c % 2)];
+#pragma unroll
+    for (int h = 0; h < 2; ++h)
+      strip.sums[c / 2].at[h][c % 2] = times(times(strip.sums[c / 2].at[h][c % 2], own[h]), other);
   }
-  __syncthreads();
 }
 
-// `counters` holds the next ticket, then for each row of squares how many of them are finished.
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-split(const float* input, LAYOUT from, float* work, Index count, Index n, const float* scales, int* counters,
-      Diagonal* diagonals, Core* cores, Index stride) {
-  extern __shared__ __align__(128) Stage stages[];  // and afterwards a Diagonal
-  __shared__ int ticket;
-  if (threadIdx.x == 0) ticket = atomicAdd(counters, 1);
-  __syncthreads();
+// Zeroes the square's mirror image, which no block reads.
+__device__ inline void clear_mirror(float* factor, const Layout& to, const Square& square) {
+  float* const mirror = factor + square.left * to.row + square.top * to.column;
+  const bool by_rows = to.by_rows();
+#pragma unroll 4
+  for (int outer = threadIdx.x / SIDE; outer < SIDE; outer += THREADS / SIDE) {
+    const int inner = threadIdx.x % SIDE, i = by_rows ? outer : inner, j = by_rows ? inner : outer;
+    if (j < square.height && (!square.on_diagonal || i < j)) mirror[i * to.row + j * to.column] = 0;
+  }
+}
 
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+split(const float* input, LAYOUT from, float* output, LAYOUT to, Index count, Index n, const float* scales,
+      int* counters, Diagonal* diagonals, Core* cores, Index stride) {
+  extern __shared__ __align__(128) Stage stages[];  // and afterwards a Diagonal
   const int squares = (n + SIDE - 1) / SIDE;
-  const Job job(ticket, count, squares);
-  const Index top = Index(job.down) * SIDE, left = Index(job.across) * SIDE;
-  const int height = min(Index(SIDE), n - top), strips = (height + PANEL - 1) / PANEL;
-  const bool on_diagonal = job.down == job.across;
-  int* const own_row = counters + 1 + job.member * squares + job.down;
-  int* const pivot_row = counters + 1 + job.member * squares + job.across;
-  scales += job.member * squares * SIDE;
-  work += (job.member * n + left) * n + top;
-  diagonals += job.member * (squares - 1) + job.across;
+  const Square square(counters, count, n, squares);
+  const bool on_diagonal = square.on_diagonal, publishes = on_diagonal && square.across + 1 < squares;
+  scales += square.member * squares * SIDE;
   const auto row = [&](Index down, int strips) {
-    return Row{cores + job.member * stride + down * (down - 1) / 2 * (SIDE * SIDE / 64), 2 * strips * PITCH};
+    return Row{cores + square.member * stride + down * (down - 1) / 2 * (SIDE * SIDE / 64), 2 * strips * PITCH};
   };
-  const Slabs slabs{stages, row(job.down, strips), row(job.across, PANELS), on_diagonal};
+  const Slabs slabs{stages, row(square.down, square.strips), row(square.across, PANELS), on_diagonal};
 
   Strip strip;
-  input += from.offset(job.member) + top * from.row + left * from.column;
-  strip.load(input, from, height, on_diagonal, scales + top, scales + left);
-  const float unscaling[] = {reciprocal(scales[top + strip.row(0)]), reciprocal(scales[top + strip.row(1)])};
-  subtract_slabs(strip, slabs, SLABS * job.across, own_row, pivot_row);
+  strip.load(input + square.offset(from), from, square.height, on_diagonal);
+  const float* const own_scales = scales + square.top;
+  scale(strip, own_scales, scales + square.left);
+  const float unscaling[] = {reciprocal(own_scales[strip.row(0)]), reciprocal(own_scales[strip.row(1)])};
+  slabs.prepare();
+  square.subtract_slabs(strip, slabs);
 
   Diagonal& diagonal = *reinterpret_cast<Diagonal*>(stages);
-  if (!on_diagonal) {
-    await(pivot_row, pivot_row, job.across + 1);
-    start_copies(&diagonal, diagonals, sizeof(Diagonal));
-    finish_copies();
-    __syncthreads();
-  }
-
+  Diagonal& published = diagonals[square.member * (squares - 1) + square.across];
+  float* columns = output + square.offset(to);
 #pragma unroll 1
-  for (int panel = 0; panel < (on_diagonal ? strips : PANELS); ++panel) {
-    const bool has_pivots = on_diagonal && strip.number == panel;
-    const bool is_below = strip.number < strips && (!on_diagonal || strip.number > panel);
-    if (has_pivots) strip.factor(diagonal.pivots[panel], height);
+  for (int panel = 0, fetched = 0; panel < square.panels; ++panel, columns += PANEL * to.column) {
+    Pivots& pivots = diagonal.pivots[panel];
+    if (!on_diagonal && panel == fetched) {
+      fetched = square.await_pivots(panel);
+      start_copies(&pivots, published.pivots + panel, (fetched - panel) * sizeof(Pivots));
+      Core* const under = diagonal.under(panel);
+      start_copies(under, published.under(panel), (diagonal.under(fetched) - under) * sizeof(Core));
+      finish_copies();
+      __syncthreads();
+    }
+    const bool has_pivots = square.has_pivots(strip, panel), is_below = square.is_below(strip, panel);
+    if (has_pivots) factor(strip, pivots, square.height);
     if (on_diagonal) __syncthreads();
+    if (has_pivots && publishes) {
+      for (int i = lane(); i < sizeof(Pivots) / sizeof(Chunk); i += 32)
+        reinterpret_cast<Chunk*>(published.pivots + panel)[i] = reinterpret_cast<Chunk*>(&pivots)[i];
+    }
     Fragment finished;
     if (is_below) {
-      strip.solve(diagonal.pivots[panel]);
+      strip.solve([&](int k) { return pivots.columns[k][strip.t]; }, [&](int k) { return pivots.reciprocals[k]; });
       finished = halves_of(strip.sums);
-      const int column = (SIDE * job.across + PANEL * panel) / 8;
+      const int column = (SIDE * square.across + PANEL * panel) / 8;
       if (on_diagonal) finished.write(diagonal.below(strip.number, panel), 2);
       else finished.write(slabs.own.slab(column / PITCH) + 2 * strip.number * PITCH + column % PITCH, PITCH);
+      if (publishes) finished.write(published.below(strip.number, panel), 2);
     }
-    if (has_pivots || is_below) strip.store(work, n, panel, height, on_diagonal, unscaling);
+    if (has_pivots || is_below) {
+      strip.each_in_panel([&](int h, int j, float entry) {
+        if (square.holds(strip.row(h), PANEL * panel + j))
+          columns[strip.row(h) * to.row + j * to.column] = times(entry, unscaling[h]);
+      });
+    }
     if (on_diagonal) __syncthreads();
-    if (is_below) strip.advance(finished, diagonal, panel, (on_diagonal ? strip.number : PANELS - 1) - panel);
+    if (has_pivots && publishes && lane() == 0) square.report(panel + 1);
+    if (is_below) advance(strip, finished, diagonal, panel, square.after(strip, panel));
   }
 
-  if (!on_diagonal) Slabs::order_with_copy_engine();
-  else if (job.across + 1 < squares) {
-    for (int i = threadIdx.x; i < sizeof(Diagonal) / sizeof(Chunk); i += THREADS)
-      reinterpret_cast<Chunk*>(diagonals)[i] = reinterpret_cast<Chunk*>(&diagonal)[i];
+  if (!on_diagonal) {
+    Slabs::order_with_copy_engine();
+    __syncthreads();
+    if (threadIdx.x == 0) square.report(PANELS);
   }
-  __syncthreads();
-  if (threadIdx.x == 0) release(own_row, job.across + 1);
+  clear_mirror(output + to.offset(square.member), to, square);
+}
+
+// A block for each row of squares fills it with NaN from the first bad pivot, and the last one sets `info`. A NaN
+// that one block writes on the diagonal does not move the first bad pivot for another.
+extern "C" __global__ void __launch_bounds__(THREADS)
+conclude_split(float* output, LAYOUT to, Index n, int* info) {
+  const int squares = (n + SIDE - 1) / SIDE, member = blockIdx.x / squares, top = blockIdx.x % squares * SIDE;
+  const int end = min(Index(top + SIDE), n);
+  output += to.offset(member);
+  const int first = first_bad_pivot(output, to.row + to.column, end);
+  if (threadIdx.x == 0 && end == n) info[member] = first < n ? first + 1 : 0;
+  const int i = top + threadIdx.x % SIDE;
+  if (i < first || i >= end) return;
+  for (int j = threadIdx.x / SIDE; j <= i; j += THREADS / SIDE) output[i * to.row + j * to.column] = not_a_number();
 }

@@ -66,21 +66,25 @@ complete(Scalar* work, Index count, Index n, const int* info, Index transpose) {
     for (int pass = 0; pass < PASSES; ++pass) {
       const int r = threadIdx.x, c = threadIdx.y + pass * STRIDE;
       const Index i = corner.top + r, j = corner.left + c;
+      if (transpose && i < n && j < i) start_copy(&square[r][c], matrix + j * n + i);
+    }
+    finish_copies();
+    if (transpose) __syncthreads();
+#pragma unroll
+    for (int pass = 0; pass < PASSES; ++pass) {
+      const Index i = corner.top + threadIdx.x, j = corner.left + threadIdx.y + pass * STRIDE;
       if (i >= n || j > i) continue;
       Scalar& entry = matrix[j * n + i];
-      if (i >= valid_rows) entry = not_a_number();
+      if (transpose && i != j) entry = from_real(0);
+      else if (i >= valid_rows) entry = not_a_number();
       else if (COMPLEX && i == j) entry = from_real(real(entry));
-      if (transpose && i != j) {
-        square[r][c] = entry;
-        entry = from_real(0);
-      }
     }
-    if (transpose) __syncthreads();
 #pragma unroll
     for (int pass = 0; pass < PASSES; ++pass) {
       const int r = threadIdx.y + pass * STRIDE, c = threadIdx.x;
       const Index i = corner.top + r, j = corner.left + c;
-      if (i < n && j < i) matrix[i * n + j] = transpose ? square[r][c] : from_real(0);
+      if (i >= n || j >= i) continue;
+      matrix[i * n + j] = !transpose ? from_real(0) : i < valid_rows ? square[r][c] : not_a_number();
     }
     if (transpose) __syncthreads();
   }

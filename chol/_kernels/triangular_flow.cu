@@ -10,7 +10,7 @@ triangular_flow(const Scalar* triangles, LAYOUT layout, const Scalar* b, LAYOUT 
   extern __shared__ PaddedLine lines[];
   const int squares = (n + N - 1) / N;
   const unsigned strips = (columns + N - 1) / N, all = count * strips;
-  const unsigned ticket = squares > 1 ? draw_ticket(reinterpret_cast<unsigned*>(counters)) : blockIdx.x;
+  const unsigned ticket = squares > 1 ? draw_ticket(counters) : blockIdx.x;
   const int across = ticket / all;
   const Index member = ticket % all / strips, top = Index(ticket % strips) * N, left = Index(across) * N;
   const int height = min(Index(N), columns - top), width = min(Index(N), n - left);

@@ -33,12 +33,14 @@ class Settings:
     triangular_flow_columns: int
     triangular_flow_elements: int
     triangular_cublas_products: dict[str, float]
+    inverse_flow_elements: dict[str, float]
+    takes_split: bool
     split: list[dict[str, Any]]
+    blocked_cores: list[dict[str, Any]]
     fused: dict[str, list[dict[str, Any]]]
     blocked: dict[str, list[dict[str, Any]]]
     backward: dict[str, list[dict[str, Any]]]
-    backward_flow: dict[str, list[dict[str, Any]]]
-    solve_flow: dict[str, list[dict[str, Any]]]
+    flow: dict[str, list[dict[str, Any]]]
 
     def is_small(self, elements: int) -> bool:
         return elements < self.small_elements
@@ -49,10 +51,18 @@ class Settings:
         return next(capacity for capacity in capacities if capacity >= n)
 
 
+def covering(rows: list[dict[str, Any]], n: int, elements: int) -> dict[str, Any]:
+    """The first row whose limits admit a batch of this order and size."""
+    return next(row for row in rows if n <= row.get("up_to", n) and elements <= row.get("elements", elements))
+
+
 @functools.cache
 def settings_for(architecture: str) -> Settings:
     """For a name such as "sm_90". One that has not been measured gets the defaults."""
-    return Settings(**_TABLES["default"] | _TABLES.get(architecture, {}))
+    fields = dict(_TABLES["default"])
+    for key, own in _TABLES.get(architecture, {}).items():
+        fields[key] = fields[key] | own if isinstance(own, dict) else own
+    return Settings(**fields)
 
 
 DEFAULT = settings_for("default")

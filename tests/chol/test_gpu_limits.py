@@ -64,12 +64,31 @@ def test_the_call_after_running_out_of_memory_works(cupy, method):
 
 
 @pytest.mark.parametrize(("batch", "n"), [(65536, 4), (1024, 128), (64, 512), (4, 2048), (1, 4096)])
-def test_a_call_takes_little_memory_beyond_its_output(cupy, batch, n):
-    a = cupy.tile(cupy.eye(n, dtype=np.float32), (batch, 1, 1))
+@pytest.mark.parametrize(("room", "most"), [(None, 1), (1.1, 0.1)], ids=["plenty", "short"])
+def test_a_call_takes_at_most_its_size_again_and_less_when_memory_is_short(cupy, batch, n, room, most):
+    a = cupy.tile(4 * cupy.eye(n, dtype=np.float32), (batch, 1, 1))
     pool = cupy.cuda.MemoryPool()
+    pool.set_limit(int(room * a.nbytes) + 4 * batch if room else 0)
     with cupy.cuda.using_allocator(pool.malloc):
         factor, info = chol.cholesky_ex(a)
-    assert pool.total_bytes() - factor.nbytes - info.nbytes < a.nbytes / 10
+    assert pool.total_bytes() - factor.nbytes - info.nbytes < most * a.nbytes
+    assert (2 * factor == a).all()
+
+
+def test_when_pytorchs_memory_is_short_auto_fits_and_split_says_so():
+    torch = pytest.importorskip("torch")
+    a = 4 * torch.eye(8192, device="cuda")
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(
+        (torch.cuda.memory_reserved() + 1.2 * a.nbytes) / torch.cuda.mem_get_info()[1]
+    )
+    try:
+        assert chol.cholesky(a)[-1, -1] == 2
+        assert chol.cholesky(a, out=torch.empty_like(a))[-1, -1] == 2
+        with pytest.raises(chol.OutOfMemoryError):
+            chol.cholesky(a, method="split")
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
 
 
 @pytest.mark.parametrize("library", ["cupy", "torch"])
@@ -80,7 +99,7 @@ def test_100_000_calls_over_1000_shapes_from_four_threads_leave_memory_flat(cupy
     if library == "torch":
         torch = pytest.importorskip("torch")
         inputs, pool = list(map(torch.from_dlpack, inputs)), torch.cuda.memory_reserved
-    methods = ("auto", "fused", "blocked", "batched", "auto", "looped", "streams")
+    methods = ("auto", "fused", "blocked", "batched", "auto", "looped", "streams", "split")
 
     def work(share):
         for index in range(share, len(inputs), 4):

@@ -27,7 +27,7 @@ def test_our_kernels_are_clean(part, tool, dtype):
         pytest.skip("compute-sanitizer is not on PATH")
     kernels = (
         "factor|invert|blocked|substitute|stream_|relay_|gram|copy_|complete|correct_|void_|point_|unit_"
-        "|triangular_|backward|density|logdet|finish_|jitter|retry|conclude|split|prepare_"
+        "|triangular_|backward|density|logdet|finish_|jitter|retry|conclude|split|prepare_|multiply_"
     )
     command = [sanitizer, f"--tool={tool}", "--error-exitcode=1", f"--kernel-name=regex=^({kernels})"]
     run = subprocess.run(
@@ -88,19 +88,35 @@ def exercise():
 def exercise_tensor_cores():
     import cupy
 
-    from chol import _arguments
-    from chol._gpu.device import gpu_at
+    from chol._bridges.cupy import bridge_on
+    from chol._gpu import operations
+    from chol._gpu.backend import replay_of
+    from chol._gpu.methods import inversion, triangular
+    from chol._primitives import FACTOR_BACKWARD
 
     cupy.cuda.set_allocator(None)
-    dtype, gpu = np.dtype(sys.argv[1]), gpu_at(0)
-    cores = gpu.device.compute_capability >= (9, 0)
-    row = {"elements": np.inf, "side": 64, "p": 16, "q": 8, "tensor_cores": cores}
-    with patch.object(_arguments, "check_method"), patch.dict(gpu.settings.blocked, float64=[row]):
-        for n in (17, 129, 400):
-            host = np.tile(n * np.eye(n, dtype=dtype) + 1, (2, 1, 1))
-            host[1, n // 2, n // 2] = -1
-            _, info = chol.cholesky_ex(cupy.asarray(host), method="split" if dtype.char == "f" else "blocked")
+    os.environ["CHOL_SPECIALIZE"] = "always"
+    dtype, bridge = np.dtype(sys.argv[1]), bridge_on(0)
+    for n in (45, 129, 300):
+        host = np.tile(n * np.eye(n, dtype=dtype) + 1, (2, 1, 1))
+        host[1, n // 2, n // 2] = -1
+        a = cupy.asarray(host)
+        for method in ("split", "fused" if n < 200 else "blocked"):
+            _, info = chol.cholesky_ex(a, method=method, out=cupy.empty_like(a))
             assert info.tolist() == [0, n // 2 + 1]
+    rows = bridge.gpu.settings.split if dtype.char == "f" else bridge.gpu.settings.blocked_cores
+    for row in rows[1:]:
+        replay_of.cache_clear()
+        with patch.dict(rows[0], row | {"up_to": np.inf}):
+            chol.cholesky_ex(a[:1], method="split")
+    a, flows = a[:1, :150, :150], bridge.gpu.settings.flow
+    with patch.dict(flows, {dtype.name: flows[dtype.name][-1:]}):
+        with patch.object(triangular, "choose", lambda *_: triangular.flow):
+            chol.solve_triangular(a, a)
+        taken = bridge.take(a, "")
+        bridge.run(FACTOR_BACKWARD, [taken, taken], (False,))
+        bridge.execute(replay_of(operations.inverse, bridge.gpu, taken.form, False, inversion.flow), taken)
+    cupy.cuda.Device().synchronize()
     print("exercised")
 
 

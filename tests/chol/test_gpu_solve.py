@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import chol
-from chol._gpu.methods import substitution, trsm
+from chol._gpu.methods import inversion, substitution, trsm
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("_each_way")]
 
@@ -30,7 +30,7 @@ def _each_way(request, replan):
     """Which way is taken depends on the shape, so each that takes any shape is also forced."""
     ways = {
         "streaming": (substitution.streaming, substitution.inverse),
-        "relay": (substitution.relay,),
+        "relay": (substitution.relay, inversion.flow),
         "cublas": (trsm.solve, trsm.inverse),
     }
     replan(*ways.get(request.param, ()))

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from chol._kernels.mappings import (
-    backward_flow_mapping,
     backward_mapping,
     blocked_mapping,
+    flow_mapping,
     fused_mapping,
     largest,
-    solve_flow_mapping,
     substitution_constants,
 )
 from chol._kernels.sources import source
@@ -49,12 +48,13 @@ def test_every_kernel_compiles_to_ieee_arithmetic_that_fits_the_card(nvrtc, card
 def test_the_kernels_of_the_other_primitives_compile_and_fit_the_card(nvrtc, card, dtype):
     """Only the logarithm, which is CUDA's, starts from an approximation."""
     fused, blocked = fused_mapping(7, dtype).constants(), blocked_mapping(1, 10, dtype)
-    back, solve = backward_flow_mapping(10, dtype), solve_flow_mapping(10, dtype)
+    back, solve = flow_mapping(10, 10, dtype, backward=True), flow_mapping(10, 10, dtype)
     for kernel, dynamic in [
         *((source(file, dtype, **fused), 0) for file in ("density.cu", "density_gradient.cu", "jitter.cu")),
         (source("backward.cu", dtype, **backward_mapping(7, dtype).constants(exact=False)), 0),
-        (source("backward_flow.cu", dtype, **back.constants(exact=False)), back.flow_bytes),
-        (source("triangular_flow.cu", dtype, **solve.constants(exact=False), CONJUGATED=0), solve.flow_bytes),
+        (source("backward_flow.cu", dtype, **back.flow_constants()), back.flow_bytes),
+        (source("triangular_flow.cu", dtype, **solve.flow_constants(), CONJUGATED=0), solve.flow_bytes),
+        (source("inverse_flow.cu", dtype, **solve.flow_constants()), solve.flow_bytes),
         (source("triangular_resident.cu", dtype, **substitution_constants(12, 1)), 0),
         (source("triangular_relay.cu", dtype, WIDTH=1), 0),
         (source("retry.cu", dtype, **blocked.constants()), blocked.n * blocked.line_bytes),

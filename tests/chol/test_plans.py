@@ -14,7 +14,7 @@ import pytest
 import chol
 from chol._gpu import operations, primitives
 from chol._gpu.layout import View, dense_strides
-from chol._gpu.methods import substitution, trsm
+from chol._gpu.methods import inversion, substitution, trsm
 from chol._gpu.plans import STREAM, WORKSPACE, Call, Launch, Repeat, Slot
 from chol._primitives import PRIMITIVES
 from chol._tuning.architectures import DEFAULT
@@ -47,12 +47,10 @@ def many_plans(card):
         for method in chol.METHODS["cuda"][n > 128 :]:
             yield operations.factor(card, a, False, method)
             yield operations.factor_into(card, a, True, method, a, True)
-        if dtype == "f":
-            yield operations.factor(card, a, False, "split")
         for b in (form(n, dtype=dtype), form(count, n, 70, dtype=dtype)):
             for way in (None, substitution.relay, trsm.solve):
                 yield operations.solve(card, a, b, True, way)
-        for way in (None, trsm.inverse):
+        for way in (None, trsm.inverse, inversion.flow):
             yield operations.inverse(card, a, False, way)
         z = form(count, n, dtype=dtype)
         for b, row_major in ((form(n, dtype=dtype), False), (a, False), (a, True)):
@@ -165,7 +163,8 @@ def test_without_the_libraries_large_solves_and_inverses_use_our_own_kernels():
 @pytest.mark.parametrize("method", chol.METHODS["cuda"])
 def test_factoring_in_place_needs_no_temporary_matrix(method):
     a = form(100, 128, 128)
-    assert operations.factor_into(Card(), a, False, method, a, False).workspace < 128 * 128
+    scales = 4 * 100 * 128 if method == "split" else 0
+    assert operations.factor_into(Card(), a, False, method, a, False).workspace - scales < 128 * 128
 
 
 @pytest.mark.parametrize("primitive", PRIMITIVES, ids=str)
@@ -182,9 +181,9 @@ def test_a_primitives_results_lie_as_it_declares(primitive, n):
 
 def test_points_that_share_a_triangle_become_columns_of_one_system():
     flags = False, True, False, False, False
-    many = primitives.solve_triangular(Card(), form(500, 500), form(20, 50, 500, 1), *flags)
+    many = primitives.solve_triangular(Card(), form(500, 500), form(20, 500, 500, 1), *flags)
     assert [(each.name, each.arguments[6:9]) for each in launches(many)] == [
-        ("triangular_flow", (1, 500, 1000))
+        ("triangular_flow", (1, 500, 10000))
     ]
 
 

@@ -1,4 +1,4 @@
-"""`split`, and `blocked` on float64 tensor cores. Each test runs on the emulator, and again on a GPU."""
+"""The kernels that use tensor cores. Each test runs on the emulator, and again on a GPU."""
 
 import copy
 import dataclasses
@@ -12,17 +12,18 @@ import numpy as np
 import pytest
 
 import chol
-from chol._gpu import operations
+from chol._gpu import operations, primitives
 from chol._gpu.layout import View
-from chol._gpu.methods import split
-from chol._kernels.mappings import Mapping
+from chol._gpu.methods import blocked, inversion, split
+from chol._gpu.plans import Launch
+from chol._kernels.mappings import flow_mapping
 from chol._kernels.sources import source
+from chol._primitives import FACTOR_BACKWARD
 
 emulator = runpy.run_path(str(Path(__file__).with_name("emulator") / "emulator.py"))
 card, form = emulator["card"], emulator["form"]
 CARDS = {"sm_90a": card(90, 227), "sm_80": card(80, 163), "sm_120": card(120, 99), "sm_75": card(75, 64)}
 U = 2.0**-24
-OTHER_SQUARES = [(32, 16, 8), (32, 8, 4), (32, 16, 16), (64, 16, 16), (128, 16, 16), (128, 32, 16)]
 
 
 @pytest.fixture(
@@ -59,14 +60,18 @@ def on_the_gpu(cupy, portable):
     planned.settings = DEFAULT if portable else planned.settings
 
     def run(plan, *operands):
-        whole = operands[0] if operands[0].base is None else operands[0].base
-        memory = cupy.asarray(whole.ravel("K"))
-        start = memory.data.ptr + operands[0].ctypes.data - whole.ctypes.data
+        wholes = [each if each.base is None else each.base for each in operands]
+        memory = {id(whole): cupy.asarray(whole.ravel("K")) for whole in wholes}
+        pointers = [
+            memory[id(whole)].data.ptr + each.ctypes.data - whole.ctypes.data
+            for each, whole in zip(operands, wholes, strict=True)
+        ]
         results = [cupy.empty(math.prod(each.shape), each.dtype) for each in plan.results]
         workspace = cupy.full(plan.workspace, 0xFF, np.uint8)
-        pointers = [start] * len(operands) + [each.data.ptr for each in (*results, workspace)]
-        Replay(gpu_at(0), plan).run([0, *pointers])
-        memory.get(out=whole.ravel("K"))
+        replay = Replay(gpu_at(0), plan)
+        replay.warm(for_good=True)
+        replay.run([0, *pointers, *(each.data.ptr for each in (*results, workspace))])
+        memory[id(wholes[0])].get(out=wholes[0].ravel("K"))
         return [
             emulator["laid_out"](each, flat.get()) for each, flat in zip(plan.results, results, strict=True)
         ]
@@ -159,9 +164,11 @@ def test_the_workspace_is_no_larger_than_the_input():
         assert plan.workspace <= 4 * n * n
 
 
-def test_other_types_are_refused():
-    with pytest.raises(chol.UnsupportedMethodError, match="takes float32, and not float64"):
-        operations.factor(CARDS["sm_80"], form(np.eye(3)), False, "split")
+def test_other_types_get_blocked():
+    split_plan, blocked_plan = (
+        operations.factor(CARDS["sm_80"], form(np.eye(3)), False, method) for method in ("split", "blocked")
+    )
+    assert split_plan == blocked_plan
 
 
 @pytest.mark.parametrize("name", CARDS)
@@ -177,36 +184,97 @@ def test_it_compiles_for_the_tensor_cores_of_each_card_and_fits(nvrtc, name):
     assert shared <= planned.shared_limit
 
 
-@pytest.mark.parametrize("place", ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(
-    ("side", "p", "q"),
-    [(64, 16, 8), *(pytest.param(*each, marks=pytest.mark.slow) for each in OTHER_SQUARES)],
-)
-def test_float64_tensor_cores_give_the_bits_of_blocked(request, wishart, place, side, p, q):
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def hopper(request):
+    """A function of (planner, *arrays, options, **settings) that gives the results and the kernels' files."""
     planned, run = CARDS["sm_90a"], functools.partial(emulator["run"], CARDS["sm_90a"])
-    if place == "gpu":
+    if request.param == "gpu":
         planned, run = on_the_gpu(request.getfixturevalue("cupy"), portable=False)
-        if planned.device.compute_capability < (9, 0):
-            pytest.skip("the instruction needs sm_90")
-    a = wishart(2 * side + 21, (3,))
+        if planned.device.compute_capability != (9, 0):
+            pytest.skip("these kernels are for sm_90")
+
+    def call(planner, *arrays, options, **settings):
+        own = copy.copy(planned)
+        own.settings = dataclasses.replace(planned.settings, **settings)
+        plan = planner(own, *map(form, arrays), *options)
+        return *run(plan, *arrays), {step.source.file for step in plan.steps if isinstance(step, Launch)}
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n"), [("float32", 29), ("float32", 100), ("float64", 70), ("float64", 200)]
+)
+def test_a_row_major_factor_has_the_bits_of_a_column_major_one(hopper, wishart, dtype, n):
+    a, method = wishart(n, (5,), dtype), "fused" if n < 200 else "blocked"
+    a[1, n // 2, n // 2] = -1
+    plain, by_rows = (
+        hopper(operations.factor, a, options=(False, method, row_major)) for row_major in (False, True)
+    )
+    assert by_rows[0].flags.c_contiguous
+    assert [each.tobytes() for each in by_rows[:2]] == [each.tobytes() for each in plain[:2]]
+    assert ("factor_by_rows.cu" in by_rows[2]) == (method == "fused")
+
+
+@pytest.mark.parametrize(("side", "stages"), [(64, 3), (32, 2), pytest.param(128, 5, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("beyond", [0, 21])
+def test_float64_tensor_cores_give_the_bits_of_blocked(hopper, wishart, side, stages, beyond):
+    a = wishart(3 * side + beyond, (3,))
     a[1, side + 5, side + 5] = -1
     a[2] = np.ldexp(a[2], -1020)  # the products are subnormal
 
-    def bits(cores):
-        row = {"elements": math.inf, "side": side, "p": p, "q": q, "tensor_cores": cores}
-        own = copy.copy(planned)
-        own.settings = dataclasses.replace(planned.settings, blocked={"float64": [row]})
-        plan = operations.factor(own, form(a), False, "blocked")
-        assert any(getattr(step, "source", [""])[0] == "blocked_cores.cu" for step in plan.steps) == cores
-        lower, info = run(plan, a)
+    def bits(*rows):
+        lower, info, files = hopper(operations.factor, a, options=(False, "blocked"), blocked_cores=rows)
+        assert ("blocked_cores.cu" in files) == bool(rows)
         assert info.tolist() == [0, side + 6, 0]
         return lower.tobytes()
 
-    assert bits(True) == bits(False)
+    assert bits({"side": side, "stages": stages, "blocks": 1}) == bits()
 
 
-def test_the_float64_kernel_compiles_for_tensor_cores(nvrtc):
-    code = source("blocked_cores.cu", np.dtype(float), **Mapping(64, 8, 16, 8, square=True).constants())
-    _, ptx, log = nvrtc.compiler_for((9, 0)).compile(code.text(), code.file, "--ptxas-options=-v")
-    assert "mma.sync" in ptx
-    assert int(re.search(r"(\d+) bytes stack frame", log)[1]) <= 64
+def flow_results(hopper, lower, b, *, cores):
+    """A triangular solve, a backward and an inverse, each as flows of squares of 64."""
+    rows = [{"side": 64, "p": 16, "q": 8, "tensor_cores": cores, "depth": 128 // lower.itemsize}]
+    run = functools.partial(hopper, flow={lower.dtype.name: rows}, triangular_flow_elements=0)
+    solved, first = run(primitives.solve_triangular, lower, b, options=(False, True, False, False, False))
+    gradient, second = run(primitives.factor_backward, lower, b, options=(False, False))
+    inverse, third = run(operations.inverse, lower, options=(False, inversion.flow))
+    assert first | second | third >= {"triangular_flow.cu", "backward_flow.cu", "inverse_flow.cu"}
+    return solved, gradient, inverse
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_flows_on_tensor_cores_keep_float64s_bits_and_float32s_accuracy(hopper, wishart, dtype):
+    lower, b = np.linalg.cholesky(wishart(150, (2,), dtype)), wishart(150, (2,), dtype, seed=1)
+    wide = lower.astype(float), b.astype(float)
+    truths = chol.solve_triangular(*wide), FACTOR_BACKWARD.on_cpu(*wide, False)[0], chol.inverse(wide[0])
+    lower[..., ~np.tri(150, dtype=bool)] = np.nan
+    results = [flow_results(hopper, lower, b, cores=cores) for cores in (True, False)]
+    for own, plain, truth in zip(*results, truths, strict=True):
+        assert abs(own - truth).max() <= 20 * np.finfo(dtype).eps * abs(truth).max()
+        assert (own.tobytes() == plain.tobytes()) == (dtype == "float64")
+
+
+@pytest.mark.parametrize(("power", "largest"), [(-118, 1), (100, np.finfo("float32").max)])
+def test_float32_flows_take_entries_at_both_ends_of_the_range(hopper, wishart, power, largest):
+    lower, x = np.linalg.cholesky(wishart(130, (), "float32")), wishart(130, (), "float32", seed=1)
+    lower[129, 0], x[0] = np.ldexp(np.float32(largest), -max(power, 0)), x[0] * 2.0**-30
+    b = np.ldexp(lower.astype(float) @ x, power).astype("float32")
+    lower = np.ldexp(lower, power)
+    rows = [{"side": 64, "p": 16, "q": 8, "tensor_cores": True}]
+    settings = {"flow": {"float32": rows}, "triangular_flow_elements": 0}
+    options = False, True, False, False, False
+    solved, _ = hopper(primitives.solve_triangular, lower, b, options=options, **settings)
+    truth = chol.solve_triangular(lower.astype(float), b.astype(float))
+    assert abs(solved - truth).max() <= 40 * U * abs(truth).max()
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("float32"), np.dtype("float64")], ids=str)
+def test_hoppers_kernels_compile_for_tensor_cores_and_stay_in_registers(nvrtc, dtype):
+    planned, large = CARDS["sm_90a"], View(dtype, (4096, 4096), (4096, 1), True, "a")
+    mapping = flow_mapping(large.n, large.size, dtype, planned.settings)
+    codes = [source("inverse_flow.cu", dtype, **mapping.flow_constants())]
+    for code in codes + [blocked.kernel(planned, large).code] * (dtype == "float64"):
+        _, ptx, log = nvrtc.compiler_for((9, 0)).compile(code.text(), code.file, "--ptxas-options=-v")
+        assert "mma.sync" in ptx
+        assert max(map(int, re.findall(r"(\d+) bytes stack frame", log))) <= 64

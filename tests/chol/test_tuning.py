@@ -109,8 +109,8 @@ def test_a_method_that_was_too_slow_to_time_stays_out(stored):
 
 
 def test_without_cusolver_auto_takes_our_own_kernels():
-    assert choice(Card(), 1, 8192).method == "looped"
-    without = choice(Card(libraries=False), 1, 8192)
+    assert choice(Card(), 1, 16384).method == "looped"
+    without = choice(Card(libraries=False), 1, 16384)
     assert without.method == "blocked"
     assert "need no cuSOLVER" in without.reason
 
@@ -120,6 +120,12 @@ def test_on_an_unmeasured_card_a_close_call_goes_to_cusolver(monkeypatch):
     monkeypatch.setattr(tuning, "shipped", lambda _: close)
     assert choice(Card("sm_90"), 1, 2).method == "blocked"
     assert [choice(Card("sm_86"), 1, n).method for n in (2, 4)] == ["looped", "blocked"]
+
+
+def test_auto_takes_split_only_for_float32_beyond_one_square_on_a_measured_card():
+    assert choice(Card(), 1, 4096, "float32").method == "split"
+    others = (Card(), 1, 4096), (Card(), 2, 128, "float32"), (Card("sm_86"), 1, 4096, "float32")
+    assert "split" not in {choice(*each).method for each in others}
 
 
 def test_tune_without_a_gpu_says_so(monkeypatch):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from chol._gpu.layout import View
 from chol._gpu.methods import triangles
 from chol._gpu.plans import Argument, Builder, Card, Launch, launch, with_stand_in
-from chol._kernels.mappings import backward_flow_mapping, backward_mapping, largest_backward
+from chol._kernels.mappings import backward_mapping, flow_mapping, largest_backward
 from chol._kernels.sources import source
 
 Way = Callable[[Builder, View, View, View], None]  # (plan, factors, cotangents, gradients)
@@ -30,14 +30,13 @@ def fused(plan: Builder, factors: View, cotangents: View, x: View) -> None:
     plan.add(with_stand_in(of_order(x.n, exact=True), of_order(capacity, exact=is_exact)))
 
 
-def flow(plan: Builder, factors: View, cotangents: View | None, x: View) -> None:
-    """With no cotangents, `x` becomes the inverse of the matrix that was factored."""
-    mapping = backward_flow_mapping(x.size, x.dtype, plan.card.settings)
+def flow(plan: Builder, factors: View, cotangents: View, x: View) -> None:
+    mapping = flow_mapping(x.n, x.size, x.dtype, plan.card.settings, backward=True)
     across = -(-x.n // mapping.n)
     counters = plan.zeros(4 * (1 + x.members * across * across))
-    kernel = source("backward_flow.cu", x.dtype, **mapping.constants(exact=False)), "backward_flow"
+    kernel = source("backward_flow.cu", x.dtype, **mapping.flow_constants()), "backward_flow"
     shape = (x.members * across * (across + 1) // 2,), (mapping.threads,)
-    arguments = *_reflected(factors, cotangents or factors, x), cotangents is None, counters
+    arguments = *_reflected(factors, cotangents, x), counters
     plan.add(launch(*kernel, *shape, *arguments, shared=mapping.flow_bytes))
     triangles.void_failures(plan, factors, x)
 

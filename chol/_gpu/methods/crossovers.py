@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from chol._gpu.layout import View
-from chol._gpu.methods import fused, substitution, trsm
+from chol._gpu.methods import fused, inversion, substitution, trsm
 from chol._gpu.plans import Builder, Card
 from chol._kernels.mappings import largest, run_width
 
@@ -35,6 +35,8 @@ def inverter(card: Card, x: View) -> Inverter:
     count, n, limits = x.members, x.n, card.settings
     if fuses_inverse(card, x):
         return fused.inverse
+    if x.size >= limits.inverse_flow_elements[x.dtype.name]:
+        return inversion.flow
     longest = min(
         limits.streamed_inverse_order * (1 + (count < 4)), limits.longest_column // x.dtype.itemsize
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from chol._gpu.layout import View
-from chol._gpu.methods import backward, crossovers, fused, triangular
+from chol._gpu.methods import crossovers, fused, inversion, triangular
 from chol._gpu.plans import Argument, Builder, launch
 from chol._kernels.mappings import power_of_two
 from chol._kernels.sources import source
@@ -33,7 +33,7 @@ def gradient(plan: Builder, factors: View, z: View, weights: View, out: View) ->
     if crossovers.fuses_inverse(plan.card, out):
         fused.add(plan, "density_gradient", factors, out, *operands)
         return
-    backward.flow(plan, factors, None, out)
+    inversion.flow(plan, factors, out)
     _add(
         plan, "finish_gradient", out, out.members * out.n, out.n, out.members, out.n, _team(out.n), *operands
     )

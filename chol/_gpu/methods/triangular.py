@@ -11,7 +11,7 @@ import numpy as np
 from chol._gpu.layout import View
 from chol._gpu.methods import dense, substitution, trsm
 from chol._gpu.plans import STREAM, Argument, Builder, Card, at, launch
-from chol._kernels.mappings import run_width, solve_flow_mapping
+from chol._kernels.mappings import flow_mapping, run_width
 from chol._kernels.sources import source
 from chol.cuda.cublas import Diagonal, Op, Side
 from chol.cuda.cusolver import PREFIXES, Fill
@@ -71,10 +71,10 @@ def relay(plan: Builder, system: System) -> None:
 
 def flow(plan: Builder, system: System) -> None:
     x, name = system.x, "triangular_flow"
-    mapping = solve_flow_mapping(x.size, x.dtype, plan.card.settings)
+    mapping = flow_mapping(x.n, x.size, x.dtype, plan.card.settings)
     squares = x.members * math.prod(-(-length // mapping.n) for length in x.shape[-2:])
     counters = plan.zeros(4 * (1 + squares)) if x.n > mapping.n else at(x)
-    kernel = source(f"{name}.cu", x.dtype, **mapping.constants(exact=False), CONJUGATED=int(system.conjugate))
+    kernel = source(f"{name}.cu", x.dtype, **mapping.flow_constants(), CONJUGATED=int(system.conjugate))
     shape = (squares,), (mapping.threads,)
     plan.add(launch(kernel, name, *shape, *system.arguments(), counters, shared=mapping.flow_bytes))
 

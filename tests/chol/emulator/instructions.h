@@ -26,6 +26,13 @@ template <typename Value>
 Value __shfl_sync(unsigned, Value value, int lane, int width = 32) {
   return emulator::exchange(value)[emulator::self->number % 32 / width * width + lane % width];
 }
+inline unsigned __ballot_sync(unsigned, bool vote) {
+  const bool* votes = emulator::exchange(vote);
+  unsigned all = 0;
+  for (int lane = 0; lane < 32; ++lane) all |= unsigned(votes[lane]) << lane;
+  return all;
+}
+inline int __ffs(unsigned bits) { return bits ? std::countr_zero(bits) + 1 : 0; }
 inline int atomicAdd(int* to, int value) { return std::atomic_ref(*to).fetch_add(value); }
 inline void atomicMin(int* in_shared, int value) { *in_shared = min(*in_shared, value); }
 inline int __clz(unsigned bits) { return std::countl_zero(bits); }
@@ -50,6 +57,9 @@ using emulator::self;
 ARITHMETIC(float, f32)
 ARITHMETIC(double, f64)
 
+inline void mul_rz_f32(float& d, float a, float b) {
+  if (d = a * b; std::abs(d) > std::abs(double(a) * b)) d = std::nextafter(d, 0.0f);
+}
 inline void cvt_rn_f16_f32(unsigned short& d, float a) { d = std::bit_cast<unsigned short>(_Float16(a)); }
 inline void cvt_f32_f16(float& d, unsigned short a) { d = std::bit_cast<_Float16>(a); }
 inline void ld_acquire_gpu_global_s32(int& d, const int* at) { d = __atomic_load_n(at, __ATOMIC_ACQUIRE); }
@@ -117,13 +127,13 @@ inline const std::vector<float> HALVES = [] {
 // A model of their sum: the terms are cut off 25 bits below the largest one's first, and the result is truncated.
 template <int K>
 float dot(float start, const float* a, const float* b) {
-  float terms[K], largest = std::abs(start), plain = start;
-  for (int k = 0; k < K; ++k) plain += terms[k] = a[k] * b[k], largest = std::max(largest, std::abs(terms[k]));
+  double terms[K], largest = std::abs(start), plain = start;
+  for (int k = 0; k < K; ++k) plain += terms[k] = double(a[k]) * b[k], largest = std::max(largest, std::abs(terms[k]));
   if (!std::isfinite(plain) || largest == 0) return plain;
-  const float leading = __int_as_float(__float_as_uint(largest) & 0x7f800000), scale = 0x1p25f / leading;
+  const double scale = 0x1p25 / __longlong_as_double(__double_as_longlong(largest) >> 52 << 52);
   long long sum = int(start * scale);
   for (int k = 0; k < K; ++k) sum += int(terms[k] * scale);
-  return __longlong_as_double(__double_as_longlong(sum / double(scale)) >> 29 << 29);
+  return __longlong_as_double(__double_as_longlong(sum / scale) >> 29 << 29);
 }
 
 template <int K>
@@ -148,6 +158,22 @@ inline void mma_sync_aligned_m16n8k16_row_col_f32_f16_f16_f32(float& d0, float& 
 inline void mma_sync_aligned_m16n8k8_row_col_f32_f16_f16_f32(float& d0, float& d1, float& d2, float& d3, unsigned a0,
                                                              unsigned a1, unsigned b0, auto... c) {
   mma<8>({&d0, &d1, &d2, &d3}, {a0, a1}, {b0}, {c...});
+}
+
+inline void mma_sync_aligned_m16n8k8_row_col_f32_tf32_tf32_f32(float& d0, float& d1, float& d2, float& d3, unsigned a0,
+                                                               unsigned a1, unsigned a2, unsigned a3, unsigned b0,
+                                                               unsigned b1, auto...) {
+  const auto* lanes = emulator::exchange(std::array{a0, a1, a2, a3, b0, b1});
+  const int g = self->number % 32 / 4, t = self->number % 4;
+  float* d[] = {&d0, &d1, &d2, &d3};
+  for (int i = 0; i < 4; ++i) {
+    float row[8], column[8];
+    for (int k = 0; k < 8; ++k) {
+      row[k] = __int_as_float(lanes[4 * g + k % 4][k / 4 * 2 + i / 2] & 0xffffe000);
+      column[k] = __int_as_float(lanes[4 * (2 * t + i % 2) + k % 4][4 + k / 4] & 0xffffe000);
+    }
+    *d[i] = dot<8>(*d[i], row, column);
+  }
 }
 
 // As fused multiply-adds, in the order of k.
