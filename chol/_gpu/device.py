@@ -10,6 +10,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import math
 import os
 import threading
 from ctypes import byref, c_int, c_void_p
@@ -59,9 +60,10 @@ class Gpu:
 
     @functools.cached_property
     def frugal(self) -> Gpu:
-        """For planning only: this GPU, where `auto` avoids the method whose workspace is large."""
+        """For planning only: this GPU, with the ways that need the most workspace ruled out."""
         twin = copy.copy(self)
-        twin.settings = dataclasses.replace(self.settings, takes_split=False)
+        never = dict.fromkeys(self.settings.inverse_flow_elements, math.inf)
+        twin.settings = dataclasses.replace(self.settings, takes_split=False, inverse_flow_elements=never)
         return twin
 
     def has_libraries(self) -> bool:

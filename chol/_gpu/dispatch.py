@@ -13,7 +13,7 @@ from chol import cuda
 from chol._gpu.device import Gpu
 from chol._kernels.mappings import largest
 from chol._plan import METHODS, Plan
-from chol._tuning.architectures import Settings
+from chol._tuning.architectures import DEFAULT, Settings
 
 OUR_OWN = ("fused", "blocked", "split")
 
@@ -29,7 +29,9 @@ def choose(gpu: Gpu, count: int, n: int, dtype: np.dtype[Any]) -> Plan:
     if lacking := set(METHODS["cuda"]) - table.methods:
         shipped = tuning.shipped(gpu.settings).estimate(*shape)
         seconds = seconds | {method: shipped[method] for method in lacking & set(shipped)}
-    margin = gpu.settings.margin if source == "shipped" else 1
+    margin, doubt = gpu.settings.margin if source == "shipped" else 1, "on this unmeasured architecture"
+    if n > table.largest_order(dtype.name):
+        margin, doubt = DEFAULT.margin, "beyond the largest order timed"
     ranked = sorted(
         (
             each
@@ -38,7 +40,7 @@ def choose(gpu: Gpu, count: int, n: int, dtype: np.dtype[Any]) -> Plan:
         ),
         key=lambda method: seconds.get(method, math.inf) * (margin if method in OUR_OWN else 1),
     )
-    caveat = f", where our kernels must lead by {margin}x on this unmeasured architecture" * (margin != 1)
+    caveat = f", where our kernels must lead by {margin}x {doubt}" * (margin != 1)
     if ranked[0] not in OUR_OWN and not gpu.has_libraries():
         ranked, caveat = (
             [method for method in ranked if method in OUR_OWN],

@@ -52,7 +52,7 @@ def time_row(gpu: Gpu, dtype: np.dtype[Any], n: int) -> Iterator[Point]:
                 for method in candidates(batch, n, dtype, gpu.settings)
                 if method not in dropped
             }
-            best = min(seconds.values())
+            best = min(each for method, each in seconds.items() if method != "split")  # it may be barred
             dropped |= {loop for loop in ("looped", "streams") if seconds.get(loop, 0) > _HOPELESS * best}
             yield Point(dtype.name, n, batch, seconds)
 

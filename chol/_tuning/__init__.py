@@ -48,6 +48,9 @@ class Table:
         rows = self._rows[dtype]
         return _between(rows, n, lambda size: _between(rows[size], batch, rows[size].__getitem__))
 
+    def largest_order(self, dtype: str) -> int:
+        return max(self._rows[dtype])
+
     @functools.cached_property
     def methods(self) -> frozenset[str]:
         """Those that it has timed on any shape."""

@@ -75,6 +75,15 @@ def test_a_call_takes_at_most_its_size_again_and_less_when_memory_is_short(cupy,
     assert (2 * factor == a).all()
 
 
+def test_when_memory_is_short_an_inverse_takes_no_more_than_its_size_again(cupy):
+    factor = cupy.tile(2 * cupy.eye(257, dtype=np.float32), (100, 1, 1))
+    pool = cupy.cuda.MemoryPool()
+    pool.set_limit(int(2.1 * factor.nbytes))
+    with cupy.cuda.using_allocator(pool.malloc):
+        inverse = chol.inverse(factor)
+    assert (8 * inverse == factor).all()
+
+
 def test_when_pytorchs_memory_is_short_auto_fits_and_split_says_so():
     torch = pytest.importorskip("torch")
     a = 4 * torch.eye(8192, device="cuda")

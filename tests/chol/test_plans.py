@@ -154,7 +154,7 @@ def test_every_order_up_to_300_is_first_served_by_a_few_kernels(count, most):
 
 
 def test_without_the_libraries_large_solves_and_inverses_use_our_own_kernels():
-    a = form(4096, 4096)
+    a = form(4096, 4096, dtype="F")
     for card in (Card(), Card(libraries=False)):
         for plan in (operations.solve(card, a, a, False), operations.inverse(card, a, False)):
             assert bool(plan.resources) == card.has_libraries()

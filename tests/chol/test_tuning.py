@@ -73,8 +73,8 @@ def test_a_table_saved_as_utf_16_is_read():
 
 
 def test_the_shipped_table_measures_every_method_and_no_other():
-    points = tuning.shipped().points
-    assert {method for point in points for method in point.seconds} == set(chol.METHODS["cuda"])
+    assert tuning.shipped(settings_for("sm_90")).methods == set(chol.METHODS["cuda"])
+    assert tuning.shipped().methods == set(chol.METHODS["cuda"]) - {"split"}
 
 
 class Card:
@@ -109,8 +109,8 @@ def test_a_method_that_was_too_slow_to_time_stays_out(stored):
 
 
 def test_without_cusolver_auto_takes_our_own_kernels():
-    assert choice(Card(), 1, 16384).method == "looped"
-    without = choice(Card(libraries=False), 1, 16384)
+    assert choice(Card(), 1, 32768).method == "looped"
+    without = choice(Card(libraries=False), 1, 32768)
     assert without.method == "blocked"
     assert "need no cuSOLVER" in without.reason
 
@@ -120,6 +120,15 @@ def test_on_an_unmeasured_card_a_close_call_goes_to_cusolver(monkeypatch):
     monkeypatch.setattr(tuning, "shipped", lambda _: close)
     assert choice(Card("sm_90"), 1, 2).method == "blocked"
     assert [choice(Card("sm_86"), 1, n).method for n in (2, 4)] == ["looped", "blocked"]
+
+
+def test_a_card_without_float64_tensor_cores_is_not_judged_by_their_times():
+    assert [choice(Card(name), 1, 4096).method for name in ("sm_90", "sm_80")] == ["blocked", "looped"]
+
+
+def test_beyond_the_table_a_close_call_goes_to_cusolver(monkeypatch):
+    monkeypatch.setattr(tuning, "shipped", lambda _: table((400, 1, {"blocked": 1, "looped": 1.1})))
+    assert [choice(Card(), 1, n).method for n in (400, 401)] == ["blocked", "looped"]
 
 
 def test_auto_takes_split_only_for_float32_beyond_one_square_on_a_measured_card():

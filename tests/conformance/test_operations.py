@@ -16,6 +16,7 @@ from chol_conformance.judge import judge
 from chol_conformance.model.case import Case
 from chol_conformance.model.verdict import Status
 from chol_conformance.operations import DEFINITIONS, GROUPS
+from chol_conformance.operations.svd import svd_measures
 from chol_conformance.run import try_case
 from chol_conformance.targets.libraries import adapter_for
 from chol_conformance.worker import Worker
@@ -80,6 +81,17 @@ def test_a_wrong_function_fails_for_the_right_reason(name):
     fault = first_fault(name)
     assert fault is not None
     assert fault.cause == WRONG[name][1], fault
+
+
+@pytest.mark.parametrize(
+    ("moved", "reported", "passes"),
+    [(0, -1, True), (1e-5, 1e-5, True), (1e-5, 0, False), (1e-5, -1e-5, False), (1, 1, False)],
+)
+def test_a_reported_shift_excuses_a_small_error_and_never_makes_one(moved, reported, passes):
+    a = np.random.default_rng(0).standard_normal((1, 8, 8))
+    u, s, vh = np.linalg.svd(a)
+    measures = svd_measures(a, u, s[:, None] + moved, vh, shift=[reported])
+    assert all((each.values <= each.bound).all() for each in measures) == passes
 
 
 def test_every_operation_and_every_check_that_cholesky_lacks_has_a_wrong_function():

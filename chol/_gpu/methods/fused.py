@@ -52,5 +52,5 @@ def add(plan: Builder, name: str, a: View, out: View, *rest: Argument | View, ex
         # The widest group leaves each thread the least code, to compile and to wait for.
         general = dataclasses.replace(fused_mapping(most, a.dtype, settings), n=capacity)
     # A large call at a capacity is hot almost at once, so a stand-in would only be a second compilation.
-    stand_in = of(name, general, exact=capacity == n and not is_small)
-    plan.add(with_stand_in(of(exact_name or name, fused_mapping(n, a.dtype, settings), exact=True), stand_in))
+    own = of(exact_name or name, fused_mapping(n, a.dtype, settings), exact=True)
+    plan.add(own if capacity == n and not is_small else with_stand_in(own, of(name, general, exact=False)))

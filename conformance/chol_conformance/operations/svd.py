@@ -28,12 +28,13 @@ from chol_conformance.operations.definition import Form
 def svd_measures(a: Array, u: Array, s: Array, vh: Array, *, shift: Any = 0.0) -> Iterator[Measure]:
     """`shift` is how far the target says that it has moved the singular values.
 
-    Xgesvdp documents such a perturbation as small, so it is allowed for up to a thousandth of |A|.
+    Xgesvdp documents such a perturbation as small, so it is allowed for up to a thousandth of |A|. On a busy
+    stream, CUDA 13.2.1 to 13.3.0 can report -1 for a right SVD, which concedes nothing.
     """
     size, unit = max(a.shape[1:]), roundoff(a)
     yield miscount("order", "singular values above the one before", descents(-s))
     yield miscount("order", "negative singular values", s <= -np.finfo(s.dtype).smallest_normal)
-    a, s, shift, floor = normalized(a, s, np.broadcast_to(shift, len(a)))
+    a, s, shift, floor = normalized(a, s, np.broadcast_to(np.maximum(shift, 0), len(a)))
     allowed = np.sqrt(size) * np.fmin(shift, norm(a) / 1000)  # |U V^H|_1 is at most that root
     error = np.maximum(norm((u * s) @ vh - a) - allowed, 0) / (size * unit * np.maximum(norm(a), floor))
     yield Measure("|U S V^H - A|_1 / (max(m, n) u |A|_1)", error, LAPACK_SPECTRAL_BOUND)

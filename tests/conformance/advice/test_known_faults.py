@@ -15,8 +15,6 @@ from chol_conformance.run import try_case
 from chol_conformance.worker import Worker
 
 REGENERATE = "run `python -m chol_conformance.advice`"
-# No script has been seen to show the first two, and the third's input takes 3 MB. Add none to these.
-WITHOUT_A_SCRIPT = {"getrf-fails-empty", "xgesvdp-wrong-on-stream", "trsm-batched-refuses-many-sides"}
 
 
 def environment_of(release):
@@ -57,8 +55,8 @@ def test_every_faulty_result_in_the_history_belongs_to_exactly_one_declared_faul
 
 def test_recorded_faults_have_reproducers_that_failed_on_a_release_that_has_them(advise):
     faults = advice.shipped().faults
-    assert {fault.id for fault in faults if not fault.reproducer} == WITHOUT_A_SCRIPT
-    for fault in (each for each in faults if each.reproducer):
+    assert [fault.id for fault in faults if not fault.reproducer] == []
+    for fault in faults:
         assert Presence.SEEN in map(fault.at, derivation.failing_releases(fault.reproducer))
         compile(fault.reproducer.source, fault.id, "exec")
     assert advise("--script", faults[0].id).out == faults[0].reproducer.source
