@@ -1,6 +1,6 @@
 """Time the GPU methods on this GPU and cuSOLVER, and store the table that method="auto" then uses.
 
-It takes half a minute on an H200. Run it on an idle GPU.
+It takes 40 seconds on an H100. Run it on an idle GPU.
 """
 
 from __future__ import annotations

@@ -25,6 +25,7 @@ def specialisations(dtype):
     blocked = blocked_mapping(1, 10**4, dtype)
     return [
         (source("factor.cu", dtype, **fused_mapping(largest(dtype), dtype).constants(exact=False)), 0),
+        *[(source("factor_by_rows.cu", dtype, **fused_mapping(128, dtype).constants()), 0)] * (dtype == "f"),
         (source("invert.cu", dtype, **fused_mapping(7, dtype).constants()), 0),
         (source("blocked.cu", dtype, **blocked.constants()), blocked.n * blocked.line_bytes),
         (source("substitute.cu", dtype, **substitution_constants(12, 4)), 0),
