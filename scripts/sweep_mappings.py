@@ -6,7 +6,6 @@ Each line lists the best as side:PxQ=microseconds, for the slower triangle of a 
 
 import copy
 import dataclasses
-import math
 import sys
 
 import numpy as np
@@ -33,7 +32,7 @@ def plausible(gpu: Gpu, family: str, n: int, dtype: np.dtype) -> list[Mapping]:
 
 def with_mapping(gpu: Gpu, family: str, dtype: np.dtype, mapping: Mapping) -> Gpu:
     """A card for planning, whose table has this one row."""
-    row = {"up_to": mapping.n, "side": mapping.n, "elements": math.inf, "p": mapping.p, "q": mapping.q}
+    row = {"up_to": mapping.n, "side": mapping.n, "p": mapping.p, "q": mapping.q}
     card = copy.copy(gpu)
     card.settings = dataclasses.replace(gpu.settings, blocked_cores=[], **{family: {dtype.name: [row]}})
     return card

@@ -55,9 +55,13 @@ class Mapping:
         return self.p * 16 * (-(-rows * self.itemsize // 16) | 1)
 
     @property
+    def slab_columns(self) -> int:
+        return max(self.n // 4, self.depth)
+
+    @property
     def flow_bytes(self) -> int:
         """The dynamic shared memory of flow.cuh."""
-        return max(self.n, 4 * self.depth) * (self.line_bytes + 16)
+        return 4 * self.slab_columns * (self.line_bytes + 16)
 
     def constants(self, *, exact: bool = True) -> dict[str, int]:
         """Unless `exact`, the kernel takes any order up to `n`."""
@@ -68,7 +72,7 @@ class Mapping:
         return tile | {"MATRICES": self.matrices, "BLOCKS": blocks}
 
     def flow_constants(self) -> dict[str, int]:
-        slabs = {"DEPTH": max(self.n // 4, self.depth), "TENSOR_CORES": int(self.tensor_cores)}
+        slabs = {"DEPTH": self.slab_columns, "TENSOR_CORES": int(self.tensor_cores)}
         return self.constants(exact=False) | slabs
 
 
@@ -78,7 +82,7 @@ def largest(dtype: np.dtype[Any], settings: Settings = DEFAULT) -> int:
 
 
 def fused_mapping(n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
-    row = next(row for row in settings.fused[dtype.name] if n <= row["up_to"])
+    row = covering(settings.fused[dtype.name], n)
     return Mapping(n, dtype.itemsize, row["p"], row["q"])
 
 
@@ -94,7 +98,7 @@ def largest_backward(dtype: np.dtype[Any], settings: Settings = DEFAULT) -> int:
 
 
 def backward_mapping(n: int, dtype: np.dtype[Any], settings: Settings = DEFAULT) -> Mapping:
-    row = next(row for row in settings.backward[dtype.name] if n <= row["up_to"])
+    row = covering(settings.backward[dtype.name], n)
     return Mapping(n, dtype.itemsize, row["p"], row["q"], backward=True)
 
 

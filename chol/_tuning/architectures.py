@@ -51,7 +51,7 @@ class Settings:
         return next(capacity for capacity in capacities if capacity >= n)
 
 
-def covering(rows: list[dict[str, Any]], n: int, elements: int) -> dict[str, Any]:
+def covering(rows: list[dict[str, Any]], n: int, elements: int = 0) -> dict[str, Any]:
     """The first row whose limits admit a batch of this order and size."""
     return next(row for row in rows if n <= row.get("up_to", n) and elements <= row.get("elements", elements))
 
